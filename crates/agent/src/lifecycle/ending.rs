@@ -1,0 +1,75 @@
+//! The process's last moment. The recording is whole without any of this; it only adds detail: the
+//! status of a process that has no supervisor, and the GPU records that are still on their way.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+
+use wakeline_format::metadata::End;
+
+use super::next;
+use crate::process::Process;
+use crate::thread;
+
+static DRAIN: OnceLock<fn()> = OnceLock::new();
+
+/// Lets a source hand over what it still holds when the process is about to die. The function must
+/// be safe in a signal handler, and must give up after a while.
+pub fn drain_with(drain: fn()) {
+    let _ = DRAIN.set(drain);
+}
+
+/// Safe in a signal handler.
+pub fn note(end: End) {
+    if let Some(process) = Process::current() {
+        process.log.set_end(end);
+        if let Some(drain) = DRAIN.get() {
+            drain();
+        }
+        process.log.flush();
+    }
+}
+
+pub fn watch() {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn exiting(code: c_int, _: *mut c_void) {
+        thread::shielded(|| {
+            note(End::Exit { code });
+            if Process::current().is_some() {
+                thread::release();
+            }
+        });
+    }
+    // SAFETY: the handler stays loaded for the life of the process.
+    unsafe { on_exit(exiting, std::ptr::null_mut()) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _exit(code: c_int) -> ! {
+    thread::shielded(|| note(End::Exit { code }));
+    loop {
+        // SAFETY: both end the process, as the program asked.
+        unsafe {
+            match next::EXIT_NOW.known() {
+                Some(exit) => exit(code),
+                None => libc::syscall(libc::SYS_exit_group, code),
+            }
+        };
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(code: c_int) -> ! {
+    _exit(code)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn quick_exit(code: c_int) -> ! {
+    thread::shielded(|| note(End::Exit { code }));
+    match next::QUICK_EXIT.get() {
+        // SAFETY: this is the call that the program made.
+        Some(exit) => unsafe { exit(code) },
+        None => _exit(code),
+    }
+}

@@ -1,0 +1,54 @@
+//! The C library's functions that the agent stands in front of when it is preloaded.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+/// The definition of a function that the program would have called without us.
+pub struct Next<F> {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+    signature: PhantomData<F>,
+}
+
+impl<F: Copy> Next<F> {
+    /// `None` until it has been looked up. Safe anywhere.
+    pub fn known(&self) -> Option<F> {
+        let address = self.address.load(Relaxed);
+        // SAFETY: `F` is the function pointer type that the table below gives for this name.
+        (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
+    }
+
+    /// Looks the function up, if a constructor that ran before ours is calling.
+    pub fn get(&self) -> Option<F> {
+        self.known().or_else(|| {
+            // SAFETY: the name is a C string.
+            self.address
+                .store(unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
+            self.known()
+        })
+    }
+}
+
+macro_rules! next {
+    ($($item:ident = $name:literal: $signature:ty;)*) => {
+        $(pub static $item: Next<$signature> =
+            Next { name: $name, address: AtomicPtr::new(std::ptr::null_mut()), signature: PhantomData };)*
+
+        /// Done at load, because `dlsym` is not safe where most of these are called.
+        pub fn find_all() {
+            $($item.get();)*
+        }
+    };
+}
+
+pub type Signal = unsafe extern "C" fn(c_int, libc::sighandler_t) -> libc::sighandler_t;
+
+next! {
+    GETENV = c"getenv": unsafe extern "C" fn(*const c_char) -> *mut c_char;
+    EXIT_NOW = c"_exit": unsafe extern "C" fn(c_int) -> !;
+    QUICK_EXIT = c"quick_exit": unsafe extern "C" fn(c_int) -> !;
+    SIGACTION = c"sigaction": unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+    SIGNAL = c"signal": Signal;
+    SYSV_SIGNAL = c"__sysv_signal": Signal;
+}

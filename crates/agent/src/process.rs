@@ -1,0 +1,163 @@
+//! This process's recording. It is opened by the first event, so that a process in which no source
+//! fires leaves nothing behind.
+
+use std::path::PathBuf;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use wakeline_format::Error;
+use wakeline_format::clock::Clock;
+use wakeline_format::folder::{Occupant, ProcessFolder, Recording};
+use wakeline_format::log::LogFile;
+use wakeline_format::log::record::{Declared, Note, Source};
+use wakeline_format::metadata::{Metadata, Run};
+use wakeline_format::text::{shell_word, shown};
+
+use crate::arrays::Arrays;
+use crate::sites::Catalog;
+use crate::thread::Threads;
+use crate::{description, lifecycle};
+
+pub struct Process {
+    pub log: Arc<LogFile>,
+    pub catalog: Mutex<Catalog>,
+    pub arrays: Mutex<Arrays>,
+    pub threads: Mutex<Threads>,
+    pub folder: ProcessFolder,
+    pid: u32,
+    metadata: Mutex<Metadata>,
+}
+
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
+
+// Not a `OnceLock`, because a forked child must start again whatever state it inherits.
+static STATE: AtomicU8 = AtomicU8::new(UNOPENED);
+const UNOPENED: u8 = 0;
+const OPENING: u8 = 1;
+const SETTLED: u8 = 2;
+
+impl Process {
+    /// The recording, if it is open. Safe in a signal handler, and in a child of `vfork`.
+    pub fn current() -> Option<&'static Self> {
+        Self::published().filter(|process| process.pid == std::process::id())
+    }
+
+    /// Opens the recording if need be. `None` if that failed, which is said once on stderr.
+    pub fn get() -> Option<&'static Self> {
+        if STATE.compare_exchange(UNOPENED, OPENING, Acquire, Acquire).is_ok() {
+            match std::panic::catch_unwind(Self::open) {
+                Ok(Ok(process)) => {
+                    PROCESS.store(Box::leak(Box::new(process)), Release);
+                    lifecycle::signals::arm();
+                }
+                Ok(Err(why)) => say(&format!("this process is not recorded: {why}")),
+                Err(_) => say("this process is not recorded, because of a bug in Wakeline"),
+            }
+            STATE.store(SETTLED, Release);
+        }
+        while STATE.load(Acquire) == OPENING {
+            std::thread::yield_now();
+        }
+        Self::published()
+    }
+
+    /// Leaves the parent's recording to the parent.
+    pub fn forget() {
+        PROCESS.store(null_mut(), Relaxed);
+        STATE.store(UNOPENED, Relaxed);
+    }
+
+    /// Puts a warning into the report. The message names the cause and the cure.
+    pub fn warn(&self, code: &str, message: &str) {
+        lock(&self.catalog).write(Note {}, &[code.as_bytes(), message.as_bytes()]);
+    }
+
+    pub fn declare(&self, key: &[u8], value: &[u8]) {
+        lock(&self.catalog).write(Declared {}, &[key, value]);
+    }
+
+    /// Notes that a source is attached, with the version of what it watches if that is known.
+    pub fn add_source(&self, name: &str, version: Option<&str>) {
+        lock(&self.catalog)
+            .write(Source {}, &[name.as_bytes(), version.unwrap_or_default().as_bytes()]);
+        if let Some(version) = version {
+            self.add_version(name, version);
+        }
+    }
+
+    /// For a source that has no call to start it. `named_in` remembers the pid, for a fork's sake.
+    #[inline(always)]
+    pub fn add_source_once(&self, name: &str, named_in: &AtomicU32) {
+        if named_in.load(Relaxed) != self.pid && named_in.swap(self.pid, Relaxed) != self.pid {
+            self.add_source(name, None);
+        }
+    }
+
+    pub fn add_version(&self, name: &str, version: &str) {
+        let mut metadata = lock(&self.metadata);
+        metadata.versions.insert(name.into(), version.into());
+        // If this fails, the file stays as it was: whole, but for this one line.
+        let _ = self.folder.write_metadata(&metadata);
+    }
+
+    fn published() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or comes from a leaked box.
+        unsafe { PROCESS.load(Acquire).as_ref() }
+    }
+
+    fn open() -> Result<Self, Error> {
+        let start = lifecycle::start();
+        let metadata = description::describe(&start);
+        let folder = join_recording(&metadata)?.add_process(&metadata)?;
+        let (path, clock) = (folder.log_path(), Clock::detect());
+        let log = LogFile::create(&path, clock, start.on(clock)).map_err(Error::at(&path))?;
+        Ok(Self {
+            catalog: Mutex::new(Catalog::new(&log)),
+            arrays: Mutex::new(Arrays::new(&log)),
+            threads: Mutex::default(),
+            pid: metadata.identity.pid,
+            metadata: Mutex::new(metadata),
+            folder,
+            log,
+        })
+    }
+}
+
+/// The launcher makes the recording's folder. With no launcher, the first process does.
+fn join_recording(metadata: &Metadata) -> Result<Recording, Error> {
+    /// Forked children record beside their parent.
+    static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
+
+    let root = match lifecycle::settings().output.as_ref().or(CHOSEN.get()) {
+        Some(root) => root,
+        None => {
+            let name = Recording::reserve_default(&metadata.executable, metadata.identity.pid)?;
+            let word = shell_word(name.as_os_str().as_encoded_bytes());
+            say(&format!("recording into {}; read it with `wakeline report {word}`", shown(&name)));
+            CHOSEN.get_or_init(|| std::path::absolute(&name).unwrap_or(name))
+        }
+    };
+    match Recording::occupant(root)? {
+        Occupant::Recording(recording) => Ok(recording),
+        Occupant::Nothing => Recording::create(root, &Run::new(metadata.command.clone())),
+        Occupant::Other => Err(Error::Occupied(root.clone())),
+    }
+}
+
+/// For the few things that cannot go into the recording.
+fn say(message: &str) {
+    let line = format!("wakeline: {message}\n");
+    // A closed pipe or a file at its size limit must not cost the program its life.
+    lifecycle::signals::without_raising([libc::SIGPIPE, libc::SIGXFSZ], || {
+        // SAFETY: the buffer is valid for its length.
+        unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    });
+}
+
+/// A panic that poisoned a lock has been reported already, and the data is still consistent enough
+/// to append to.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,100 @@
+//! What `include/wakeline.h` and its Fortran module call.
+//!
+//! They look up one symbol, a table of functions. The table only ever grows at its end, and starts
+//! with its own size, so that a program and an agent of different ages work together.
+//!
+//! Every string is null or a C string that lives for the call.
+
+use std::ffi::c_char;
+use std::sync::atomic::AtomicU32;
+
+use wakeline_format::log::record::Allocate;
+use wakeline_format::log::{Lane, SiteKind};
+
+use super::bytes;
+use crate::arrays;
+use crate::thread::{self, Thread};
+
+#[repr(C)]
+struct Table {
+    size: usize,
+    push: unsafe extern "C" fn(*const c_char),
+    pop: extern "C" fn(),
+    kernel_begin: unsafe extern "C" fn(*const c_char),
+    kernel_end: extern "C" fn(),
+    mark: unsafe extern "C" fn(*const c_char),
+    declare: unsafe extern "C" fn(*const c_char, *const c_char),
+    alloc: unsafe extern "C" fn(*const c_char, *const c_char, usize, usize),
+    free: extern "C" fn(usize),
+}
+
+#[unsafe(no_mangle)]
+static wakeline_api: Table = Table {
+    size: size_of::<Table>(),
+    push,
+    pop,
+    kernel_begin,
+    kernel_end,
+    mark,
+    declare,
+    alloc,
+    free,
+};
+
+/// The API has no call that starts it, so its first use names the source.
+#[inline(always)]
+fn enter(work: impl FnOnce(&mut Thread)) {
+    static NAMED_IN: AtomicU32 = AtomicU32::new(0);
+    thread::enter(|thread| {
+        thread.process.add_source_once("api", &NAMED_IN);
+        work(thread);
+    });
+}
+
+unsafe extern "C" fn push(name: *const c_char) {
+    // SAFETY: see the module's comment.
+    enter(|thread| unsafe { thread.begin_labelled(SiteKind::Region, Lane::API_REGION, name) });
+}
+
+extern "C" fn pop() {
+    enter(|thread| thread.end(Lane::API_REGION));
+}
+
+unsafe extern "C" fn kernel_begin(name: *const c_char) {
+    // SAFETY: see the module's comment.
+    enter(|thread| unsafe { thread.begin_labelled(SiteKind::For, Lane::KERNEL, name) });
+}
+
+extern "C" fn kernel_end() {
+    enter(|thread| thread.end(Lane::KERNEL));
+}
+
+unsafe extern "C" fn mark(name: *const c_char) {
+    enter(|thread| {
+        // SAFETY: see the module's comment.
+        let site = unsafe { thread.site(SiteKind::Mark, name) };
+        thread.mark(site);
+    });
+}
+
+unsafe extern "C" fn declare(key: *const c_char, value: *const c_char) {
+    // SAFETY: see the module's comment.
+    enter(|thread| unsafe { thread.process.declare(bytes(key), bytes(value)) });
+}
+
+unsafe extern "C" fn alloc(
+    space: *const c_char,
+    label: *const c_char,
+    address: usize,
+    size: usize,
+) {
+    // SAFETY: see the module's comment.
+    let (space, label) = unsafe { (bytes(space), bytes(label)) };
+    enter(|thread| {
+        arrays::allocate(thread, Allocate::API, space, label, address as u64, size as u64)
+    });
+}
+
+extern "C" fn free(address: usize) {
+    enter(|thread| arrays::free(thread, Allocate::API, address as u64));
+}

@@ -1,0 +1,157 @@
+//! CUPTI's activity records, turned into operations on the device stream.
+
+use std::alloc::{Layout, alloc, dealloc};
+use std::ffi::{CStr, c_char};
+
+use wakeline_format::clock::Ticks;
+use wakeline_format::log::record::Operation;
+use wakeline_format::log::{Role, SiteKind, StreamWriter};
+
+use super::abi::{self, ActivityKernel, ActivityMemcpy, ActivityMemcpyPtoP, ActivityMemset};
+use super::{call_kinds, tracer};
+use crate::process::{Process, lock};
+use crate::sites::SiteCache;
+use crate::thread::shielded;
+
+pub const KINDS: [u32; 4] = [
+    abi::ACTIVITY_KIND_CONCURRENT_KERNEL,
+    abi::ACTIVITY_KIND_MEMCPY,
+    abi::ACTIVITY_KIND_MEMCPY2,
+    abi::ACTIVITY_KIND_MEMSET,
+];
+
+/// CUPTI holds a buffer back until every operation in it has finished, so they are kept small.
+const BUFFER: Layout = Layout::new::<[u64; 8 << 10]>();
+
+pub unsafe extern "C" fn buffer_requested(
+    buffer: *mut *mut u8,
+    size: *mut usize,
+    most_records: *mut usize,
+) {
+    // SAFETY: CUPTI passes three places for the answer, and takes a null buffer as a refusal.
+    shielded(|| unsafe { (*buffer, *size, *most_records) = (alloc(BUFFER), BUFFER.size(), 0) });
+}
+
+pub unsafe extern "C" fn buffer_completed(
+    context: usize,
+    stream: u32,
+    buffer: *mut u8,
+    _: usize,
+    filled: usize,
+) {
+    let Some(tracer) = tracer().filter(|_| !buffer.is_null()) else { return };
+    // SAFETY: the buffer is one of ours, and CUPTI has filled that much of it with records.
+    shielded(|| unsafe {
+        let (mut record, mut dropped) = (std::ptr::null(), 0);
+        let mut operations = lock(&tracer.operations);
+        while (tracer.functions.cuptiActivityGetNextRecord)(buffer, filled, &mut record)
+            == abi::SUCCESS
+        {
+            operations.add(record);
+        }
+        drop(operations);
+        (tracer.functions.cuptiActivityGetNumDroppedRecords)(context, stream, &mut dropped);
+        tracer.process.log.count_lost(dropped as u64);
+        dealloc(buffer, BUFFER);
+    });
+}
+
+pub struct Operations {
+    stream: StreamWriter,
+    sites: SiteCache,
+    process: &'static Process,
+}
+
+/// The fields that all kinds of record have, under the same names.
+macro_rules! operation {
+    ($record:expr) => {
+        Operation {
+            start: Ticks($record.start),
+            end: Ticks($record.end),
+            correlation: $record.correlation_id,
+            device: $record.device_id,
+            context: $record.context_id,
+            queue: $record.stream_id,
+            ..Operation::default()
+        }
+    };
+}
+
+impl Operations {
+    pub fn new(process: &'static Process) -> Self {
+        Self {
+            stream: StreamWriter::new(process.log.clone(), Role::Device, 0),
+            sites: SiteCache::default(),
+            process,
+        }
+    }
+
+    /// # Safety
+    /// `record` points to an activity record, whose first field is its kind.
+    unsafe fn add(&mut self, record: *const u32) {
+        // SAFETY: the kind says which struct the record is, and a kernel's name is null or a C string.
+        unsafe {
+            match *record {
+                abi::ACTIVITY_KIND_CONCURRENT_KERNEL => {
+                    let kernel = &*record.cast::<ActivityKernel>();
+                    let operation = Operation {
+                        grid: [kernel.grid_x, kernel.grid_y, kernel.grid_z],
+                        block: [kernel.block_x, kernel.block_y, kernel.block_z]
+                            .map(|threads| threads as u16),
+                        registers: kernel.registers_per_thread,
+                        ..operation!(kernel)
+                    };
+                    self.write(operation, SiteKind::DeviceKernel, kernel.name);
+                }
+                abi::ACTIVITY_KIND_MEMCPY => {
+                    let copy = &*record.cast::<ActivityMemcpy>();
+                    let operation = Operation { bytes: copy.bytes, ..operation!(copy) };
+                    self.write(operation, SiteKind::DeviceCopy, name_of_copy(copy).as_ptr());
+                }
+                abi::ACTIVITY_KIND_MEMCPY2 => {
+                    let copy = &*record.cast::<ActivityMemcpyPtoP>();
+                    let operation = Operation { bytes: copy.bytes, ..operation!(copy) };
+                    self.write(operation, SiteKind::DeviceCopy, BETWEEN_DEVICES.as_ptr());
+                }
+                abi::ACTIVITY_KIND_MEMSET => {
+                    let fill = &*record.cast::<ActivityMemset>();
+                    let operation = Operation { bytes: fill.bytes, ..operation!(fill) };
+                    self.write(operation, SiteKind::DeviceCopy, call_kinds::FILL.as_ptr());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// # Safety
+    /// `name` is null or a C string.
+    unsafe fn write(&mut self, operation: Operation, kind: SiteKind, name: *const c_char) {
+        // A forced flush also delivers operations that have not run. Their launches show the gap.
+        if operation.start == Ticks(0) || operation.end < operation.start {
+            return;
+        }
+        // SAFETY: the caller vouches for the name.
+        if let Some(site) = unsafe { self.sites.of_label(self.process, kind, name) } {
+            self.stream.write(Operation { site, ..operation });
+        }
+    }
+}
+
+const BETWEEN_DEVICES: &CStr = c"memcpy between devices";
+
+fn name_of_copy(copy: &ActivityMemcpy) -> &'static CStr {
+    let is_pageable = [copy.src_kind, copy.dst_kind].contains(&abi::ACTIVITY_MEMORY_KIND_PAGEABLE);
+    match copy.copy_kind {
+        abi::ACTIVITY_MEMCPY_KIND_HTOD | abi::ACTIVITY_MEMCPY_KIND_HTOA if is_pageable => {
+            c"memcpy host to device (pageable)"
+        }
+        abi::ACTIVITY_MEMCPY_KIND_DTOH | abi::ACTIVITY_MEMCPY_KIND_ATOH if is_pageable => {
+            c"memcpy device to host (pageable)"
+        }
+        abi::ACTIVITY_MEMCPY_KIND_HTOD | abi::ACTIVITY_MEMCPY_KIND_HTOA => call_kinds::TO_DEVICE,
+        abi::ACTIVITY_MEMCPY_KIND_DTOH | abi::ACTIVITY_MEMCPY_KIND_ATOH => call_kinds::TO_HOST,
+        abi::ACTIVITY_MEMCPY_KIND_HTOH => c"memcpy host to host",
+        abi::ACTIVITY_MEMCPY_KIND_PTOP => BETWEEN_DEVICES,
+        _ => call_kinds::WITHIN_DEVICE,
+    }
+}

@@ -1,0 +1,228 @@
+//! The program's calls into the driver, logged on the thread that makes them.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use wakeline_device::nvidia::driver::{self, Driver};
+use wakeline_format::log::record::{
+    Allocate, Await, DeviceFault, EventSet, IndependentQueue, Launch, Refused,
+};
+use wakeline_format::log::{Lane, SiteKind};
+
+use super::abi::{self, CallbackData};
+use super::call_kinds::{Blocks, Call, Kind};
+use super::{Tracer, flusher, tracer};
+use crate::arrays;
+use crate::process::lock;
+use crate::thread::{Thread, enter, shielded};
+
+/// The space of all memory that the driver hands out, whoever asked for it.
+const DRIVER_SPACE: &[u8] = b"CUDA driver";
+
+/// How many streams are being captured into graphs. What is launched into one does not run.
+static CAPTURES: AtomicU32 = AtomicU32::new(0);
+
+pub unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *const CallbackData) {
+    let Some(tracer) = tracer().filter(|_| domain == abi::CB_DOMAIN_DRIVER_API) else { return };
+    let Some(&Some(call)) = tracer.calls.get(id as usize) else { return };
+    // SAFETY: CUPTI passes this struct for the driver's domain.
+    let call = DriverCall { tracer, call, data: unsafe { &*data } };
+    if call.data.callback_site == abi::API_ENTER {
+        enter(|thread| call.begin(thread));
+    } else {
+        // SAFETY: every function that we listen to returns a `CUresult`.
+        let status =
+            unsafe { call.data.function_return_value.as_ref() }.map_or(0, |status| *status);
+        enter(|thread| call.end(thread, status));
+        if driver::is_fault(status) {
+            shielded(|| note_fault(tracer, status));
+        }
+    }
+}
+
+struct DriverCall<'a> {
+    tracer: &'a Tracer,
+    call: Call,
+    data: &'a CallbackData,
+}
+
+impl DriverCall<'_> {
+    #[inline(always)]
+    fn begin(&self, thread: &mut Thread) {
+        match self.call.kind {
+            Kind::Kernel => {
+                // SAFETY: for a launch, the symbol is null or a C string.
+                unsafe {
+                    thread.begin_labelled(
+                        SiteKind::DeviceKernel,
+                        Lane::DEVICE_CALL,
+                        self.data.symbol_name,
+                    )
+                };
+                self.launch(thread, Launch::CERTAIN);
+            }
+            Kind::Graph => {
+                open(thread, SiteKind::DeviceGraph, c"graph launch");
+                self.launch(thread, Launch::UNCERTAIN);
+            }
+            Kind::Transfer(name, blocks) => {
+                open(thread, SiteKind::DeviceCopy, name);
+                self.launch(thread, Launch::UNCERTAIN);
+                let is_pageable =
+                    |at| Driver::get().is_some_and(|driver| driver.is_pageable(self.argument(at)));
+                match blocks {
+                    Blocks::Always => self.await_stream(thread, 0),
+                    Blocks::IfPageable if is_pageable(0) || is_pageable(1) => {
+                        self.await_stream(thread, self.argument(3))
+                    }
+                    Blocks::IfPageable | Blocks::Never => {}
+                }
+            }
+            Kind::WaitForContext => {
+                open(thread, SiteKind::DeviceWait, c"device synchronize");
+                self.await_(thread, Await::CONTEXT, 0);
+            }
+            Kind::WaitForStream => {
+                open(thread, SiteKind::DeviceWait, c"stream synchronize");
+                self.await_stream(thread, self.argument(0));
+            }
+            Kind::WaitForEvent => {
+                open(thread, SiteKind::DeviceWait, c"event synchronize");
+                self.await_(thread, Await::EVENT, self.argument(0));
+            }
+            Kind::Free { waits } => {
+                // Before the call, since another thread can get the address as soon as it is free.
+                arrays::free(thread, Allocate::DRIVER, self.argument(0));
+                if waits {
+                    open(thread, SiteKind::DeviceWait, c"free device memory");
+                    self.await_(thread, Await::CONTEXT, 0);
+                }
+            }
+            Kind::SetEvent => {
+                let queue = self.queue(self.argument(1)).unwrap_or(EventSet::DEFAULT_QUEUE);
+                thread.stream.write(EventSet {
+                    event: self.argument(0),
+                    context: self.data.context_uid,
+                    queue,
+                });
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn end(&self, thread: &mut Thread, status: c_int) {
+        const NON_BLOCKING: u32 = 1;
+        if status != 0 && matches!(self.call.kind, Kind::Kernel) {
+            thread.stream.write(Refused { correlation: self.data.correlation_id });
+        }
+        match self.call.kind {
+            Kind::Kernel
+            | Kind::Graph
+            | Kind::Transfer(..)
+            | Kind::WaitForContext
+            | Kind::WaitForStream
+            | Kind::WaitForEvent
+            | Kind::Free { waits: true } => thread.end(Lane::DEVICE_CALL),
+            // A capture is over even when ending it fails.
+            Kind::EndCapture => {
+                _ = CAPTURES.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1))
+            }
+            _ if status != 0 => {}
+            Kind::BeginCapture => _ = CAPTURES.fetch_add(1, Relaxed),
+            Kind::Allocate(label) => {
+                arrays::allocate(
+                    thread,
+                    Allocate::DRIVER,
+                    DRIVER_SPACE,
+                    label.to_bytes(),
+                    self.result(),
+                    self.argument(1),
+                );
+            }
+            Kind::CreateStream if self.argument(1) as u32 & NON_BLOCKING != 0 => {
+                if let Some(queue) = self.queue(self.result()) {
+                    let independent = IndependentQueue { context: self.data.context_uid, queue };
+                    lock(&thread.process.catalog).stream().write(independent);
+                }
+            }
+            Kind::CreateCondition => {
+                static WARNED: AtomicBool = AtomicBool::new(false);
+                if !WARNED.swap(true, Relaxed) {
+                    let message = "A CUDA graph has a conditional node (if, while or switch). CUPTI does not report \
+                                   every kernel inside one, so GPU counts and times may be partial.";
+                    thread.process.warn("graph-partial", message);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn launch(&self, thread: &mut Thread, certainty: u32) {
+        let certainty =
+            if CAPTURES.load(Relaxed) == 0 { certainty } else { Launch::MAYBE_CAPTURED };
+        thread.stream.write(Launch { correlation: self.data.correlation_id, certainty });
+    }
+
+    fn await_(&self, thread: &mut Thread, scope: u32, target: u64) {
+        thread.stream.write(Await { scope, context: self.data.context_uid, target });
+    }
+
+    fn await_stream(&self, thread: &mut Thread, stream: u64) {
+        match self.queue(stream) {
+            Some(queue) => self.await_(thread, Await::QUEUE, queue.into()),
+            None => self.await_(thread, Await::DEFAULT_QUEUE, 0),
+        }
+    }
+
+    /// A stream's number in activity records. `None` for the default stream that all threads share.
+    fn queue(&self, stream: u64) -> Option<u32> {
+        const LEGACY: u64 = 1;
+        const PER_THREAD: u64 = 2;
+        let is_own = stream == PER_THREAD || stream == 0 && self.call.per_thread;
+        if stream <= LEGACY && !is_own {
+            return None;
+        }
+        let mut queue = 0;
+        // SAFETY: the context and the stream are those that the program is passing to the driver.
+        let status = unsafe {
+            (self.tracer.functions.cuptiGetStreamIdEx)(
+                self.data.context,
+                stream as usize,
+                is_own.into(),
+                &mut queue,
+            )
+        };
+        (status == abi::SUCCESS).then_some(queue)
+    }
+
+    /// `Kind` says which arguments a call has. All those before the one asked for are 64 bits wide.
+    fn argument(&self, index: usize) -> u64 {
+        // SAFETY: see above. The struct is padded to a multiple of 64 bits.
+        unsafe { *self.data.function_params.cast::<u64>().add(index) }
+    }
+
+    /// What a call that succeeded has stored through its first argument.
+    fn result(&self) -> u64 {
+        // SAFETY: the driver has just written there.
+        unsafe { *(self.argument(0) as *const u64) }
+    }
+}
+
+fn open(thread: &mut Thread, kind: SiteKind, name: &CStr) {
+    // SAFETY: the name is a C string.
+    unsafe { thread.begin_labelled(kind, Lane::DEVICE_CALL, name.as_ptr()) };
+}
+
+/// The program is likely to die next, so the last records are fetched at once.
+#[cold]
+fn note_fault(tracer: &Tracer, status: c_int) {
+    static NOTED: AtomicBool = AtomicBool::new(false);
+    if let Some(driver) = Driver::get().filter(|_| !NOTED.swap(true, Relaxed)) {
+        let [name, description] = driver.describe(status);
+        let fault = DeviceFault { time: tracer.process.log.clock().now() };
+        lock(&tracer.process.catalog).write(fault, &[name.as_bytes(), description.as_bytes()]);
+        flusher::drain();
+    }
+}

@@ -1,0 +1,164 @@
+//! NVIDIA GPUs, through CUPTI.
+//!
+//! Callbacks on the driver's API say which thread launched or waited for what (`calls`). Activity
+//! records, which come later and out of order, say when the GPU ran it (`activity`). A correlation
+//! id joins the two in analysis. Listening to the driver covers every runtime built on it.
+
+mod abi;
+mod activity;
+mod call_kinds;
+mod calls;
+mod flusher;
+
+use std::ffi::{CStr, c_int};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+use wakeline_device::nvidia::CUDA_INJECTION;
+use wakeline_device::nvidia::cupti::{Cupti, Error};
+use wakeline_device::nvidia::driver::Driver;
+use wakeline_format::log::Flag;
+
+use self::abi::Functions;
+use self::activity::Operations;
+use self::call_kinds::Call;
+use crate::lifecycle;
+use crate::process::Process;
+use crate::thread::{enter, shielded};
+
+struct Tracer {
+    functions: Functions,
+    /// What each of the driver's functions does, by callback id.
+    calls: Vec<Option<Call>>,
+    operations: Mutex<Operations>,
+    process: &'static Process,
+}
+
+static TRACER: AtomicPtr<Tracer> = AtomicPtr::new(std::ptr::null_mut());
+
+fn tracer() -> Option<&'static Tracer> {
+    // SAFETY: the pointer is null or comes from a leaked box.
+    unsafe { TRACER.load(Ordering::Acquire).as_ref() }
+}
+
+/// CUDA calls this as it starts, when the launcher has named us to it.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> c_int {
+    shielded(attach);
+    1
+}
+
+pub fn attach_if_driver_is_loaded() {
+    shielded(|| {
+        if std::env::var_os(CUDA_INJECTION).is_none() && Driver::is_loaded() {
+            attach();
+        }
+    });
+}
+
+fn attach() {
+    static TRIED: AtomicBool = AtomicBool::new(false);
+    if TRIED.swap(true, Ordering::Relaxed) || !lifecycle::settings().gpu {
+        return;
+    }
+    let Some(process) = enter(|thread| thread.process) else { return };
+    let mut first_failure = None;
+    for candidate in Cupti::candidates() {
+        match candidate.map_err(Failure::Library).and_then(|cupti| start(cupti, process)) {
+            Ok(()) => return,
+            Err(Failure::Taken) => {
+                first_failure = Some(Failure::Taken);
+                break;
+            }
+            Err(failure) => _ = first_failure.get_or_insert(failure),
+        }
+    }
+    let (code, why) = match first_failure.unwrap_or(Failure::Library(Error::Missing)) {
+        Failure::Taken => (
+            "cupti-taken",
+            "another profiler is using CUPTI, which serves one at a time, and keeps its records. \
+             Run without that profiler to get them here"
+                .into(),
+        ),
+        Failure::Library(why @ Error::Missing) => ("cupti-missing", why.to_string()),
+        Failure::Library(why @ Error::Unknown { .. }) => ("cupti-unknown", why.to_string()),
+        Failure::Library(why @ Error::Unusable { .. }) => ("cupti-unusable", why.to_string()),
+    };
+    process.warn(code, &format!("GPU work was not recorded: {why}."));
+}
+
+enum Failure {
+    Library(Error),
+    Taken,
+}
+
+fn start(
+    Cupti { library, path, version }: Cupti,
+    process: &'static Process,
+) -> Result<(), Failure> {
+    let unusable = |why| Failure::Library(Error::Unusable { path: path.clone(), why });
+    // SAFETY: the version is one whose headers we match, and the library is never closed.
+    let functions = unsafe { Functions::find(Box::leak(Box::new(library))) };
+    let functions = functions.map_err(|name| unusable(format!("it has no {name}")))?;
+    let calls = call_kinds::classify_all(&functions);
+    let tracer = Box::leak(Box::new(Tracer {
+        functions,
+        calls,
+        operations: Operations::new(process).into(),
+        process,
+    }));
+    TRACER.store(tracer, Ordering::Release);
+
+    tracer.subscribe().map_err(|status| match status {
+        abi::ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => Failure::Taken,
+        _ => unusable(format!("it answers {}", tracer.name_of(status))),
+    })?;
+    process.log.set(Flag::Interleaved);
+    process.add_source("cupti", Some(&version.to_string()));
+    if let Some((major, minor)) = Driver::get().map(Driver::version) {
+        process.add_version("cuda_driver", &format!("{major}.{minor}"));
+    }
+    flusher::start(process);
+    Ok(())
+}
+
+impl Tracer {
+    fn subscribe(&self) -> Result<(), c_int> {
+        /// CUPTI maps the GPU's clock onto this one, so that all our times are in the same ticks.
+        extern "C" fn now() -> u64 {
+            tracer().map_or(0, |tracer| tracer.process.log.clock().now().0)
+        }
+        let check = |status| if status == abi::SUCCESS { Ok(()) } else { Err(status) };
+        let (cupti, mut subscriber) = (&self.functions, 0);
+        // SAFETY: the callbacks have CUPTI's signatures and stay loaded.
+        unsafe {
+            check((cupti.cuptiSubscribe)(&mut subscriber, calls::callback, std::ptr::null_mut()))?;
+            let enable = || {
+                check((cupti.cuptiActivityRegisterTimestampCallback)(now))?;
+                check((cupti.cuptiActivityRegisterCallbacks)(
+                    activity::buffer_requested,
+                    activity::buffer_completed,
+                ))?;
+                activity::KINDS
+                    .into_iter()
+                    .try_for_each(|kind| check((cupti.cuptiActivityEnable)(kind)))
+            };
+            enable().inspect_err(|_| _ = (cupti.cuptiUnsubscribe)(subscriber))?;
+            for (id, _) in (0..).zip(&self.calls).filter(|(_, call)| call.is_some()) {
+                (cupti.cuptiEnableCallback)(1, subscriber, abi::CB_DOMAIN_DRIVER_API, id);
+            }
+        }
+        Ok(())
+    }
+
+    fn name_of(&self, status: c_int) -> String {
+        let mut name = std::ptr::null();
+        // SAFETY: on success the call stores a pointer to a static string.
+        unsafe {
+            match (self.functions.cuptiGetResultString)(status, &mut name) {
+                abi::SUCCESS if !name.is_null() => CStr::from_ptr(name).to_string_lossy().into(),
+                _ => format!("error {status}"),
+            }
+        }
+    }
+}

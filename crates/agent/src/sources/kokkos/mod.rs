@@ -1,0 +1,173 @@
+//! The callbacks of Kokkos's tools interface, 3.4 to 5.x.
+//!
+//! Every label that Kokkos passes is a C string that lives for the call.
+
+mod abi;
+mod old_variable;
+
+use std::ffi::{c_char, c_int, c_void};
+
+use wakeline_format::log::record::{Allocate, Bytes};
+use wakeline_format::log::{Lane, SiteId, SiteKind};
+
+use self::abi::{SpaceHandle, ToolSettings};
+use super::bytes;
+use crate::thread::enter;
+use crate::{arrays, sites};
+
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_init_library(
+    _sequence: c_int,
+    interface: u64,
+    _devices: u32,
+    _info: *mut c_void,
+) {
+    enter(|thread| {
+        thread.process.add_source("kokkos", None);
+        thread.process.add_version("kokkos_tools_interface", &interface.to_string());
+    });
+    super::runtime_started();
+}
+
+/// Kokkos would otherwise fence around every kernel and region.
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_request_tool_settings(_count: u32, settings: Option<&mut ToolSettings>) {
+    if let Some(settings) = settings {
+        settings.requires_global_fencing = false;
+    }
+}
+
+/// Nothing waits for this: most programs that need their recording never get here.
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_finalize_library() {
+    enter(|thread| thread.process.log.flush());
+}
+
+macro_rules! spans {
+    ($($begin:ident, $end:ident => $kind:ident, $lane:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $begin(label: *const c_char, _device: u32, id: Option<&mut u64>) {
+            if let Some(id) = id {
+                *id = 0;
+            }
+            // SAFETY: see the module's comment.
+            enter(|thread| unsafe { thread.begin_labelled(SiteKind::$kind, Lane::$lane, label) });
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $end(_id: u64) {
+            enter(|thread| thread.end(Lane::$lane));
+        }
+    )*};
+}
+
+spans! {
+    kokkosp_begin_parallel_for, kokkosp_end_parallel_for => For, KERNEL;
+    kokkosp_begin_parallel_reduce, kokkosp_end_parallel_reduce => Reduce, KERNEL;
+    kokkosp_begin_parallel_scan, kokkosp_end_parallel_scan => Scan, KERNEL;
+    kokkosp_begin_fence, kokkosp_end_fence => Fence, FENCE;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kokkosp_push_profile_region(label: *const c_char) {
+    // SAFETY: see the module's comment.
+    enter(|thread| unsafe { thread.begin_labelled(SiteKind::Region, Lane::KOKKOS_REGION, label) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_pop_profile_region() {
+    enter(|thread| thread.end(Lane::KOKKOS_REGION));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kokkosp_begin_deep_copy(
+    to_space: SpaceHandle,
+    to: *const c_char,
+    _to_data: *const c_void,
+    from_space: SpaceHandle,
+    from: *const c_char,
+    _from_data: *const c_void,
+    size: u64,
+) {
+    enter(|thread| {
+        // SAFETY: see the module's comment.
+        let parts = unsafe { [bytes(from), from_space.name(), bytes(to), to_space.name()] };
+        let site = thread.site_of_parts(SiteKind::Copy, &parts);
+        thread.begin(site, Lane::COPY);
+        thread.stream.write(Bytes { bytes: size });
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_end_deep_copy() {
+    enter(|thread| thread.end(Lane::COPY));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kokkosp_allocate_data(
+    space: SpaceHandle,
+    label: *const c_char,
+    address: usize,
+    size: u64,
+) {
+    // SAFETY: see the module's comment.
+    let label = unsafe { bytes(label) };
+    enter(|thread| {
+        arrays::allocate(thread, Allocate::KOKKOS, space.name(), label, address as u64, size)
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_deallocate_data(
+    _space: SpaceHandle,
+    _label: *const c_char,
+    address: usize,
+    _size: u64,
+) {
+    enter(|thread| arrays::free(thread, Allocate::KOKKOS, address as u64));
+}
+
+/// A section's id is its site's, so there is nothing to destroy.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kokkosp_create_profile_section(label: *const c_char, id: Option<&mut u32>) {
+    // SAFETY: see the module's comment.
+    let site = enter(|thread| unsafe { thread.site(SiteKind::Section, label) }).flatten();
+    if let Some(id) = id {
+        *id = site.unwrap_or(SiteId::NONE).0;
+    }
+}
+
+fn section(id: u32) -> Option<SiteId> {
+    sites::by_id(SiteId(id)).filter(|site| site.kind == SiteKind::Section).map(|site| site.id)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_start_profile_section(id: u32) {
+    enter(|thread| section(id).map(|site| thread.start_section(site)));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_stop_profile_section(id: u32) {
+    enter(|thread| section(id).map(|site| thread.stop_section(site)));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kokkosp_profile_event(label: *const c_char) {
+    enter(|thread| {
+        // SAFETY: see the module's comment.
+        let site = unsafe { thread.site(SiteKind::Mark, label) };
+        thread.mark(site);
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kokkosp_declare_metadata(key: *const c_char, value: *const c_char) {
+    // SAFETY: see the module's comment.
+    let (key, value) = unsafe { (bytes(key), bytes(value)) };
+    enter(|thread| {
+        thread.process.declare(key, value);
+        if key == b"Kokkos Version" {
+            thread.process.add_version("kokkos", &String::from_utf8_lossy(value));
+        }
+    });
+}

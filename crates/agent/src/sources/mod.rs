@@ -1,0 +1,20 @@
+//! One folder for each runtime that we listen to. Sources never call each other.
+
+mod api;
+mod cupti;
+mod kokkos;
+mod nvtx;
+
+use std::ffi::{CStr, c_char};
+
+/// A runtime has started. If no launcher named us to the GPU's driver, this is the chance to attach.
+fn runtime_started() {
+    cupti::attach_if_driver_is_loaded();
+}
+
+/// # Safety
+/// `text` is null, or a C string that outlives the result.
+unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller vouches for the string.
+    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}

@@ -1,0 +1,206 @@
+//! Each thread's stream, and the one door through which every callback comes in.
+
+use std::cell::Cell;
+use std::ffi::c_char;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::null_mut;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+use wakeline_format::clock::{Clock, Ticks};
+use wakeline_format::log::record::{Mark, SectionStart, SectionStop};
+use wakeline_format::log::{Flag, Lane, Role, SiteId, SiteKind, StreamWriter};
+
+use crate::process::{Process, lock};
+use crate::sites::SiteCache;
+
+pub struct Thread {
+    pub stream: StreamWriter,
+    pub process: &'static Process,
+    pub last_kernel: SiteId,
+    sites: SiteCache,
+    clock: Clock,
+    errno: *mut i32,
+}
+
+/// It has no destructor: those do not run in every thread, and events arrive during them.
+struct Slot {
+    thread: Cell<*mut Thread>,
+    busy: Cell<bool>,
+}
+
+thread_local! {
+    static SLOT: Slot = const { Slot { thread: Cell::new(null_mut()), busy: Cell::new(false) } };
+}
+
+/// Runs `work` on the calling thread's stream. Whatever happens in there, the program sees no
+/// panic and no change to `errno`. An event from a signal handler that interrupted us is counted
+/// as lost. Returns `None` when the work was not done.
+#[inline(always)]
+pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    // SAFETY: the slot has no destructor, so it lives as long as the thread that runs this.
+    let slot = unsafe { &*SLOT.with(|slot| slot as *const Slot) };
+    if slot.busy.replace(true) {
+        lose_event();
+        return None;
+    }
+    compiler_fence(SeqCst);
+    if slot.thread.get().is_null() {
+        slot.thread.set(shielded(Thread::register).flatten().unwrap_or(null_mut()));
+    }
+    // SAFETY: only this thread uses its `Thread`, and `busy` keeps it from doing so twice at once.
+    let result = unsafe { slot.thread.get().as_mut() }.and_then(|thread| {
+        // SAFETY: this is the address of the calling thread's own `errno`.
+        let errno = unsafe { *thread.errno };
+        let result = catch_unwind(AssertUnwindSafe(|| work(thread))).map_err(|_| thread.give_up());
+        // SAFETY: as above.
+        unsafe { *thread.errno = errno };
+        result.ok()
+    });
+    compiler_fence(SeqCst);
+    slot.busy.set(false);
+    result
+}
+
+/// Keeps panics and changes to `errno` from the program, for work that needs no stream.
+pub fn shielded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    // SAFETY: the C library gives the address of the calling thread's `errno`.
+    let (errno, value) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let result = catch_unwind(AssertUnwindSafe(work));
+    // SAFETY: as above.
+    unsafe { *errno = value };
+    result.ok()
+}
+
+/// Leaves the forking thread's stream to the parent.
+pub fn forget() {
+    SLOT.with(|slot| slot.thread.set(null_mut()));
+}
+
+/// Gives back the unused end of the calling thread's chunk, if it has one.
+pub fn release() {
+    if SLOT.with(|slot| !slot.thread.get().is_null() && !slot.busy.get()) {
+        enter(|thread| thread.stream.release());
+    }
+}
+
+#[cold]
+fn lose_event() {
+    if let Some(process) = Process::current() {
+        process.log.count_lost(1);
+    }
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn now(&self) -> Ticks {
+        self.clock.now()
+    }
+
+    /// # Safety
+    /// `label` is null or a C string.
+    #[inline(always)]
+    pub unsafe fn site(&mut self, kind: SiteKind, label: *const c_char) -> Option<SiteId> {
+        // SAFETY: the caller vouches for the label.
+        unsafe { self.sites.of_label(self.process, kind, label) }
+    }
+
+    pub fn site_of_parts(&mut self, kind: SiteKind, parts: &[&[u8]]) -> Option<SiteId> {
+        self.sites.of_parts(self.process, kind, parts)
+    }
+
+    /// Begins a span. With no site the stream stops, since the span's end would close another.
+    #[inline(always)]
+    pub fn begin(&mut self, site: Option<SiteId>, lane: Lane) {
+        match site {
+            Some(site) => self.stream.begin(self.now(), site, lane),
+            None => self.stream.stop(),
+        }
+    }
+
+    /// # Safety
+    /// `label` is null or a C string.
+    #[inline(always)]
+    pub unsafe fn begin_labelled(&mut self, kind: SiteKind, lane: Lane, label: *const c_char) {
+        // SAFETY: the caller vouches for the label.
+        let site = unsafe { self.site(kind, label) };
+        if lane == Lane::KERNEL {
+            self.last_kernel = site.unwrap_or(SiteId::NONE);
+        }
+        self.begin(site, lane);
+    }
+
+    #[inline(always)]
+    pub fn end(&mut self, lane: Lane) {
+        self.stream.end(self.now(), lane);
+    }
+
+    pub fn mark(&mut self, site: Option<SiteId>) {
+        if let Some(site) = site {
+            self.stream.write(Mark { site });
+        }
+    }
+
+    pub fn start_section(&mut self, site: SiteId) {
+        self.process.log.set(Flag::Interleaved);
+        self.stream.write(SectionStart { time: self.now(), site, reserved: 0 });
+    }
+
+    pub fn stop_section(&mut self, site: SiteId) {
+        self.stream.write(SectionStop { time: self.now(), site, reserved: 0 });
+    }
+
+    #[cold]
+    fn register() -> Option<*mut Self> {
+        let process = Process::get()?;
+        let id = rustix::thread::gettid().as_raw_nonzero().get();
+        let thread = Box::into_raw(Box::new(Self {
+            stream: StreamWriter::new(process.log.clone(), Role::Thread, id as u32),
+            process,
+            last_kernel: SiteId::NONE,
+            sites: SiteCache::default(),
+            clock: process.log.clock(),
+            // SAFETY: the call has no preconditions.
+            errno: unsafe { libc::__errno_location() },
+        }));
+        lock(&process.threads).add(id, thread);
+        Some(thread)
+    }
+
+    #[cold]
+    fn give_up(&mut self) {
+        self.stream.stop();
+        let message =
+            "Wakeline met a bug of its own and stopped recording one thread. Please report it.";
+        self.process.warn("agent-panic", message);
+    }
+}
+
+/// The threads that have a stream. With no destructor to say when one ends, each new thread now and
+/// then clears away those that are gone.
+#[derive(Default)]
+pub struct Threads {
+    known: Vec<(i32, *mut Thread)>,
+    sweep_at: usize,
+}
+
+// SAFETY: a `Thread` is touched through this list only after its owner has ended.
+unsafe impl Send for Threads {}
+
+impl Threads {
+    fn add(&mut self, id: i32, thread: *mut Thread) {
+        if self.known.len() >= self.sweep_at {
+            for (_, ended) in self.known.extract_if(.., |(id, _)| has_ended(*id)) {
+                // SAFETY: the box was made in `register`, and its only user no longer exists.
+                drop(unsafe { Box::from_raw(ended) });
+            }
+            self.sweep_at = 2 * self.known.len() + 16;
+        }
+        self.known.push((id, thread));
+    }
+}
+
+pub fn has_ended(thread: i32) -> bool {
+    // SAFETY: signal 0 only asks whether the thread exists.
+    let status = unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) };
+    status != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+}

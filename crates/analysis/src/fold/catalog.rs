@@ -1,0 +1,101 @@
+//! The catalog stream: what the numbers in the other streams stand for.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use wakeline_format::log::record::{Record, Text};
+use wakeline_format::log::{Log, Role, SiteId, SiteKind};
+
+use crate::report::{GpuFault, Warning};
+
+#[derive(Default)]
+pub struct Catalog {
+    sites: Vec<Site>,
+    pub sources: BTreeMap<String, Option<String>>,
+    pub declared: BTreeMap<String, String>,
+    pub notes: Vec<Warning>,
+    pub independent_queues: HashSet<u32>,
+    pub fault: Option<GpuFault>,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub kind: SiteKind,
+    pub context: u32,
+    text: std::borrow::Cow<'static, [u8]>,
+}
+
+/// Stands for a site whose definition was damaged.
+static LOST: Site =
+    Site { kind: SiteKind::Region, context: 0, text: std::borrow::Cow::Borrowed(b"(lost label)") };
+
+impl Site {
+    pub fn parts<const N: usize>(&self) -> [String; N] {
+        Text(&self.text).parts()
+    }
+
+    pub fn name(&self) -> String {
+        let [text] = self.parts();
+        if self.kind == SiteKind::DeviceKernel {
+            crate::names::demangle(&text).unwrap_or(text)
+        } else {
+            text
+        }
+    }
+}
+
+impl Catalog {
+    pub fn read(log: &Log) -> Self {
+        let mut catalog = Self::default();
+        for stream in log.streams(Role::Catalog) {
+            // Ids are dense, so the stream's size bounds them, whatever a damaged record claims.
+            let most_sites =
+                stream.chunks.iter().map(|chunk| chunk.bytes()).sum::<u64>().min(log.size()) / 16;
+            let mut cursor = log.read(&stream.chunks);
+            while let Some(record) = cursor.next_record() {
+                catalog.add(record, most_sites);
+            }
+        }
+        catalog
+    }
+
+    pub fn site(&self, id: SiteId) -> &Site {
+        self.sites.get(id.0 as usize).unwrap_or(&LOST)
+    }
+
+    pub fn site_count(&self) -> usize {
+        self.sites.len()
+    }
+
+    fn add(&mut self, record: Record, most_sites: u64) {
+        match record {
+            Record::Site(site, text) if u64::from(site.id.0) < most_sites => {
+                let index = site.id.0 as usize;
+                self.sites.resize(self.sites.len().max(index + 1), LOST.clone());
+                let kind = SiteKind::from_code(site.kind).unwrap_or(SiteKind::Region);
+                self.sites[index] =
+                    Site { kind, context: site.context, text: text.0.to_vec().into() };
+            }
+            Record::Source(_, text) => {
+                let [name, version] = text.parts();
+                self.sources.insert(name, Some(version).filter(|version| !version.is_empty()));
+            }
+            Record::Declared(_, text) => {
+                let [key, value] = text.parts();
+                self.declared.insert(key, value);
+            }
+            Record::Note(_, text) => {
+                let [code, message] = text.parts();
+                self.notes.push(Warning { code, message });
+            }
+            Record::IndependentQueue(independent) => {
+                _ = self.independent_queues.insert(independent.queue)
+            }
+            Record::DeviceFault(_, text) => {
+                let [error, description] = text.parts();
+                self.fault = Some(GpuFault { error, description });
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Joining each device operation to the row that launched it, and each wait to what it awaits.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use wakeline_format::log::SiteKind;
+use wakeline_format::log::record::{Await, EventSet, Launch};
+
+use super::schedule::Scheduled;
+use super::stack::Frame;
+use super::sweep::{Running, Wait};
+use super::tree::{NodeId, ROOT, Tree};
+use crate::report::{GpuUse, Transfer};
+
+/// A launch is remembered for at least this many later ones, far more than a GPU's queues hold.
+const LAUNCHES_KEPT: usize = 200_000;
+
+#[derive(Default)]
+pub struct Devices {
+    launches: u64,
+    /// By correlation, in two generations. The older is dropped when the newer is full.
+    recent: HashMap<u32, Launched>,
+    older: HashMap<u32, Launched>,
+    dropped_unanswered: u64,
+    newest_correlation: u32,
+    events: HashMap<u64, Wait>,
+    usage: BTreeMap<u32, Usage>,
+    transfers: BTreeMap<u32, Transfer>,
+}
+
+#[derive(Clone, Copy)]
+struct Launched {
+    node: NodeId,
+    landing: Landing,
+    number: u64,
+    is_certain: bool,
+}
+
+/// What a launch's operations add to.
+#[derive(Clone, Copy, PartialEq)]
+enum Landing {
+    /// The kernel, copy or fence that the launch was a part of.
+    Label,
+    /// The launch's own row, which has counted it.
+    OwnRow,
+    /// The launch's own row, which counts only what really ran.
+    OwnRowIfRun,
+    /// A row for each operation, under the node.
+    Children,
+}
+
+struct Usage {
+    operations: u64,
+    busy: u64,
+    first_start: u64,
+    last_end: u64,
+}
+
+impl Devices {
+    pub fn launch(&mut self, tree: &mut Tree, frame: Frame, launch: Launch) {
+        let landing = if !frame.is_row {
+            Landing::Label
+        } else if tree.catalog.site(frame.site).kind == SiteKind::DeviceGraph {
+            Landing::Children
+        } else if launch.certainty == Launch::MAYBE_CAPTURED {
+            let node = tree.node(frame.node);
+            node.count = node.count.saturating_sub(1);
+            Landing::OwnRowIfRun
+        } else {
+            Landing::OwnRow
+        };
+        if self.recent.len() >= LAUNCHES_KEPT {
+            self.dropped_unanswered += count_certain(&self.older);
+            self.older = std::mem::take(&mut self.recent);
+        }
+        self.launches += 1;
+        self.newest_correlation = launch.correlation;
+        let is_certain = launch.certainty == Launch::CERTAIN;
+        self.recent.insert(
+            launch.correlation,
+            Launched { node: frame.node, landing, number: self.launches, is_certain },
+        );
+    }
+
+    pub fn forget(&mut self, correlation: u32) {
+        self.recent.remove(&correlation).or_else(|| self.older.remove(&correlation));
+    }
+
+    pub fn set_event(&mut self, set: EventSet) {
+        let scope =
+            if set.queue == EventSet::DEFAULT_QUEUE { Await::DEFAULT_QUEUE } else { Await::QUEUE };
+        self.events.insert(
+            set.event,
+            Wait { scope, context: set.context, queue: set.queue, launch: self.launches },
+        );
+    }
+
+    pub fn wait(&self, wait: Await) -> Wait {
+        let direct = Wait {
+            scope: wait.scope,
+            context: wait.context,
+            queue: wait.target as u32,
+            launch: self.launches,
+        };
+        // An event that we never saw set, as by a graph, may stand for anything in the context.
+        if wait.scope == Await::EVENT {
+            self.events.get(&wait.target).copied().unwrap_or(direct)
+        } else {
+            direct
+        }
+    }
+
+    /// Whether the operation seems to start before its launch. The GPU's clock is only mapped onto
+    /// the host's, and can be a few microseconds out.
+    pub fn is_early(&self, correlation: u32) -> bool {
+        correlation.wrapping_sub(self.newest_correlation) as i32 > 0
+            && self.find(correlation).is_none()
+    }
+
+    pub fn start(
+        &mut self,
+        tree: &mut Tree,
+        Scheduled { start, duration, operation, .. }: Scheduled,
+    ) -> Running {
+        let unknown = Launched {
+            node: ROOT,
+            landing: Landing::Children,
+            number: self.launches,
+            is_certain: false,
+        };
+        let launched = self.find(operation.correlation).unwrap_or(unknown);
+        if launched.is_certain {
+            self.forget(operation.correlation);
+        }
+        let node = if launched.landing == Landing::Children {
+            tree.child(launched.node, operation.site)
+        } else {
+            launched.node
+        };
+        tree.node(node).count +=
+            u64::from(matches!(launched.landing, Landing::Children | Landing::OwnRowIfRun));
+        tree.add_operation(node, &operation, duration);
+
+        let site = tree.catalog.site(operation.site);
+        if site.kind == SiteKind::DeviceCopy {
+            if launched.landing != Landing::Label {
+                tree.row_of(node).add_bytes(operation.bytes);
+            }
+            let new = || Transfer { name: site.name(), count: 0, bytes: 0, device_ns: 0 };
+            let transfer = self.transfers.entry(operation.site.0).or_insert_with(new);
+            transfer.count += 1;
+            transfer.bytes = transfer.bytes.saturating_add(operation.bytes);
+            transfer.device_ns = transfer.device_ns.saturating_add(duration);
+        }
+
+        let end = start + duration;
+        let usage = self.usage.entry(operation.device).or_insert(Usage {
+            operations: 0,
+            busy: 0,
+            first_start: start,
+            last_end: 0,
+        });
+        usage.operations += 1;
+        usage.busy += end.saturating_sub(start.max(usage.last_end));
+        usage.last_end = usage.last_end.max(end);
+
+        let is_independent = tree.catalog.independent_queues.contains(&operation.queue);
+        Running {
+            end,
+            node,
+            context: operation.context,
+            queue: operation.queue,
+            is_independent,
+            launch: launched.number,
+        }
+    }
+
+    /// The kernels that were launched and of which no record came.
+    pub fn unanswered(&self) -> u64 {
+        self.dropped_unanswered + count_certain(&self.recent) + count_certain(&self.older)
+    }
+
+    pub fn finish(self, wall: u64) -> (Vec<GpuUse>, Vec<Transfer>) {
+        let gpus = self.usage.into_iter().map(|(device, usage)| GpuUse {
+            device,
+            operations: usage.operations,
+            busy_ns: usage.busy,
+            idle_ns: wall.saturating_sub(usage.busy),
+            active_ns: usage.last_end - usage.first_start,
+        });
+        (gpus.collect(), self.transfers.into_values().collect())
+    }
+
+    fn find(&self, correlation: u32) -> Option<Launched> {
+        self.recent.get(&correlation).or_else(|| self.older.get(&correlation)).copied()
+    }
+}
+
+fn count_certain(launches: &HashMap<u32, Launched>) -> u64 {
+    launches.values().filter(|launched| launched.is_certain).count() as u64
+}

@@ -1,0 +1,141 @@
+//! Each memory space's peak, and the labels that held it.
+//!
+//! Copying all labels at every new peak would take quadratic time. Instead peaks are numbered, and
+//! a label saves what it held only when it first changes after one.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use wakeline_format::log::record::{Allocate, Record};
+use wakeline_format::log::{Log, Role, SiteId};
+
+use super::catalog::Catalog;
+use crate::report::{Holding, Space};
+
+#[derive(Clone, Copy, Default)]
+struct Held {
+    bytes: u64,
+    count: u64,
+}
+
+struct Label {
+    name: String,
+    space: usize,
+    now: Held,
+    /// What it held at the peak with the number `saved_for`.
+    saved: Held,
+    saved_for: u64,
+}
+
+struct Ledger<'a> {
+    catalog: &'a Catalog,
+    /// With the number of each one's latest peak.
+    spaces: Vec<(Space, u64)>,
+    labels: HashMap<SiteId, Label>,
+    live: HashMap<(u32, u64), Allocate>,
+}
+
+/// Also gives the time of the last event.
+pub fn spaces(log: &Log, catalog: &Catalog) -> (Vec<Space>, u64) {
+    let mut ledger = Ledger {
+        catalog,
+        spaces: Vec::new(),
+        labels: HashMap::default(),
+        live: HashMap::default(),
+    };
+    let mut last = 0;
+    for stream in log.streams(Role::Memory) {
+        let mut cursor = log.read(&stream.chunks);
+        while let Some(record) = cursor.next_record() {
+            match record {
+                Record::Allocate(allocation) => {
+                    last = log.timebase.ns(allocation.time);
+                    ledger.free(allocation.origin, allocation.address);
+                    ledger.allocate(allocation, last);
+                }
+                Record::Free(free) => {
+                    last = log.timebase.ns(free.time);
+                    ledger.free(free.origin, free.address);
+                }
+                _ => {}
+            }
+        }
+    }
+    (ledger.finish(), last)
+}
+
+impl Ledger<'_> {
+    fn allocate(&mut self, allocation: Allocate, time: u64) {
+        self.live.insert((allocation.origin, allocation.address), allocation);
+        let (held, (space, peak_number)) = self.about_to_change(allocation.site);
+        *held = Held { bytes: held.bytes.saturating_add(allocation.bytes), count: held.count + 1 };
+        space.live_bytes = space.live_bytes.saturating_add(allocation.bytes);
+        space.allocations += 1;
+        if space.live_bytes > space.peak_bytes {
+            (space.peak_bytes, space.peak_at_ns) = (space.live_bytes, time);
+            *peak_number += 1;
+        }
+    }
+
+    fn free(&mut self, origin: u32, address: u64) {
+        if let Some(allocation) = self.live.remove(&(origin, address)) {
+            let (held, (space, _)) = self.about_to_change(allocation.site);
+            *held =
+                Held { bytes: held.bytes.saturating_sub(allocation.bytes), count: held.count - 1 };
+            space.live_bytes = space.live_bytes.saturating_sub(allocation.bytes);
+        }
+    }
+
+    fn about_to_change(&mut self, site: SiteId) -> (&mut Held, &mut (Space, u64)) {
+        let label = self.labels.entry(site).or_insert_with(|| {
+            let [space, name] = self.catalog.site(site).parts();
+            let space =
+                self.spaces.iter().position(|(known, _)| known.space == space).unwrap_or_else(
+                    || {
+                        let (at_peak, live) = (Vec::new(), Vec::new());
+                        self.spaces.push((
+                            Space {
+                                space,
+                                peak_bytes: 0,
+                                peak_at_ns: 0,
+                                allocations: 0,
+                                live_bytes: 0,
+                                at_peak,
+                                live,
+                            },
+                            0,
+                        ));
+                        self.spaces.len() - 1
+                    },
+                );
+            Label { name, space, now: Held::default(), saved: Held::default(), saved_for: 0 }
+        });
+        let space = &mut self.spaces[label.space];
+        if label.saved_for != space.1 {
+            (label.saved, label.saved_for) = (label.now, space.1);
+        }
+        (&mut label.now, space)
+    }
+
+    fn finish(mut self) -> Vec<Space> {
+        for label in self.labels.into_values() {
+            let (space, peak_number) = &mut self.spaces[label.space];
+            let at_peak = if label.saved_for == *peak_number { label.saved } else { label.now };
+            for (list, held) in [(&mut space.at_peak, at_peak), (&mut space.live, label.now)] {
+                if held.count > 0 {
+                    list.push(Holding {
+                        label: label.name.clone(),
+                        bytes: held.bytes,
+                        count: held.count,
+                    });
+                }
+            }
+        }
+        let mut spaces: Vec<_> = self.spaces.into_iter().map(|(space, _)| space).collect();
+        for list in spaces.iter_mut().flat_map(|space| [&mut space.at_peak, &mut space.live]) {
+            list.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.label.cmp(&b.label)));
+        }
+        spaces.sort_by_key(|space| Reverse(space.peak_bytes));
+        spaces
+    }
+}

@@ -1,0 +1,87 @@
+//! One process's log, folded into its totals.
+
+pub mod catalog;
+mod device;
+mod memory;
+mod replay;
+mod schedule;
+mod stack;
+mod sweep;
+mod totals;
+mod tree;
+
+use std::cmp::Reverse;
+
+use wakeline_format::log::Log;
+use wakeline_format::metadata::Metadata;
+
+use self::catalog::Catalog;
+use self::replay::Replay;
+use crate::gaps;
+use crate::report::{End, Event, OpenSpans, Process, Warning};
+
+/// Wall time runs to `until` nanoseconds, or to the last event if that is later.
+pub fn fold(log: &Log, metadata: &Metadata, end: End, until: u64) -> (Process, Vec<Warning>) {
+    let catalog = Catalog::read(log);
+    let (memory, last_allocation) = memory::spaces(log, &catalog);
+    let mut replay = Replay::new(log, &catalog, metadata.identity.pid);
+    let (wall_ns, open) = replay.run(until.max(last_allocation));
+    let Replay { mut tree, devices, marks, stray_pops, threads, reference, .. } = replay;
+
+    let mut open: Vec<_> = (threads.iter().zip(open))
+        .map(|(thread, nodes)| {
+            let open = nodes.into_iter().map(|node| tree.row_of(node).name.clone()).collect();
+            OpenSpans { thread: thread.id, open }
+        })
+        .collect();
+    let own_open = reference.map(|index| open.remove(index).open).unwrap_or_default();
+    open.retain(|spans| !spans.open.is_empty());
+
+    let mut warnings = catalog.notes.clone();
+    // A forked child rightly pops what its parent pushed.
+    if stray_pops.count > 0 && !metadata.forked {
+        let after = stray_pops.first_after.map(|node| tree.row_of(node).name.clone());
+        warnings.push(gaps::unbalanced_pop(stray_pops.count, after.as_deref()));
+    }
+    if let (End::Exit { code: 0 }, Some(name)) = (end, own_open.last()) {
+        warnings.push(gaps::unclosed(name));
+    }
+    if catalog.sources.contains_key("cupti") && log.header.own_end().is_none() {
+        warnings.push(gaps::gpu_tail(end, devices.unanswered()));
+    } else if devices.unanswered() > 0 && catalog.fault.is_none() && log.header.failure == 0 {
+        warnings.push(gaps::gpu_records_missing(devices.unanswered()));
+    }
+
+    let mut events: Vec<_> = marks
+        .into_iter()
+        .map(|(site, count)| Event { name: catalog.site(site).name(), count })
+        .collect();
+    events.sort_by(|a, b| (Reverse(a.count), &a.name).cmp(&(Reverse(b.count), &b.name)));
+    let (gpus, transfers) = devices.finish(wall_ns);
+    let (rows, tree) = totals::add_up(tree);
+    let process = Process {
+        host: metadata.host.clone(),
+        pid: metadata.identity.pid,
+        rank: metadata.rank,
+        command: metadata.command.clone(),
+        wall_ns,
+        lost_events: log.header.lost_events,
+        end,
+        open: own_open,
+        open_elsewhere: open,
+        threads: threads.len(),
+        gpu_fault: catalog.fault,
+        sources: catalog.sources,
+        declared: catalog.declared,
+        devices: Vec::new(),
+        gpus,
+        transfers,
+        rows,
+        tree,
+        events,
+        memory,
+        nan_checked: false,
+        first_nonfinite: None,
+    };
+    (process, warnings)
+}

@@ -1,0 +1,104 @@
+//! The spans that one thread has open.
+
+use wakeline_format::log::{Lane, SiteId};
+
+use super::sweep::{Position, Wait};
+use super::tree::{NodeId, ROOT, Tree};
+
+pub struct Stack {
+    frames: Vec<Frame>,
+    open_in_lane: [u32; Lane::COUNT],
+    /// What the innermost span waits for. A wait has nothing inside it.
+    wait: Option<Wait>,
+    pub last_region: Option<NodeId>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub node: NodeId,
+    pub site: SiteId,
+    /// False for a call to the GPU from within a kernel, copy or fence, which is a part of that
+    /// row and not a second one.
+    pub is_row: bool,
+    lane: Lane,
+    begin: u64,
+}
+
+impl Stack {
+    pub fn new() -> Self {
+        Self { frames: Vec::new(), open_in_lane: [0; Lane::COUNT], wait: None, last_region: None }
+    }
+
+    pub fn top(&self) -> Option<Frame> {
+        self.frames.last().copied()
+    }
+
+    #[inline]
+    pub fn position(&self) -> Position<'_> {
+        Position {
+            node: self.frames.last().map_or(ROOT, |frame| frame.node),
+            wait: self.wait.as_ref(),
+        }
+    }
+
+    pub fn wait_for(&mut self, wait: Wait) {
+        self.wait = Some(wait);
+    }
+
+    #[inline]
+    pub fn begin(&mut self, tree: &mut Tree, time: u64, site: SiteId, lane: Lane) {
+        let parent = self.position().node;
+        let is_row = lane != Lane::DEVICE_CALL || !self.top().is_some_and(|top| top.lane.is_call());
+        let node = if is_row { tree.child(parent, site) } else { parent };
+        tree.node(node).count += u64::from(is_row);
+        self.frames.push(Frame { node, site, is_row, lane, begin: time });
+        self.open_in_lane[lane.index()] += 1;
+    }
+
+    /// Returns false if nothing is open in the lane.
+    #[inline]
+    pub fn end(&mut self, tree: &mut Tree, time: u64, lane: Lane) -> bool {
+        self.wait = None;
+        match self.frames.pop_if(|top| top.lane == lane) {
+            Some(frame) => self.close(tree, frame, time, true),
+            None if self.open_in_lane[lane.index()] == 0 => return false,
+            None => self.end_below_top(tree, time, lane),
+        }
+        true
+    }
+
+    /// Ends every span, and returns those that are rows, outermost first.
+    pub fn abandon(&mut self, tree: &mut Tree, time: u64) -> Vec<NodeId> {
+        self.wait = None;
+        let frames = std::mem::take(&mut self.frames);
+        frames.iter().for_each(|frame| self.close(tree, *frame, time, false));
+        frames.iter().filter(|frame| frame.is_row).map(|frame| frame.node).collect()
+    }
+
+    /// Another source's regions above it stay open. A call above it was left by an exception.
+    #[cold]
+    fn end_below_top(&mut self, tree: &mut Tree, time: u64, lane: Lane) {
+        let Some(at) = self.frames.iter().rposition(|frame| frame.lane == lane) else { return };
+        for (index, frame) in self.frames.split_off(at).into_iter().enumerate() {
+            if index == 0
+                || frame.lane.is_call() && !lane.is_call()
+                || frame.lane == Lane::DEVICE_CALL
+            {
+                self.close(tree, frame, time, true);
+            } else {
+                self.frames.push(frame);
+            }
+        }
+    }
+
+    #[inline]
+    fn close(&mut self, tree: &mut Tree, frame: Frame, time: u64, ended: bool) {
+        self.open_in_lane[frame.lane.index()] -= 1;
+        if frame.is_row {
+            tree.add_span(frame.node, time.saturating_sub(frame.begin), ended);
+        }
+        if !frame.lane.is_call() {
+            self.last_region = Some(frame.node);
+        }
+    }
+}

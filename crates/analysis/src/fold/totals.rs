@@ -1,0 +1,136 @@
+//! The gathered tree, added up into the report's rows and nodes.
+
+use std::cmp::Reverse;
+
+use super::tree::{self, ROOT, Tree};
+use crate::report::{Kind, LaunchShape, Node, Row, RowOnGpu};
+
+/// What a node and all below it hold.
+#[derive(Clone, Copy)]
+struct Subtree {
+    wall: u64,
+    device: Option<u64>,
+}
+
+pub fn add_up(tree: Tree) -> (Vec<Row>, Vec<Node>) {
+    let mut subtrees: Vec<_> =
+        tree.nodes.iter().map(|node| Subtree { wall: node.wall(), device: node.device }).collect();
+    let mut children = vec![Vec::new(); tree.nodes.len()];
+    for (index, node) in tree.nodes.iter().enumerate().skip(1).rev() {
+        let (child, parent) = (subtrees[index], node.parent.0 as usize);
+        children[parent].push(index);
+        // The root is listed beside its children, as `(unmarked)`, so it takes nothing from them.
+        if node.parent != ROOT {
+            subtrees[parent].wall += child.wall;
+            subtrees[parent].device = sum(subtrees[parent].device, child.device);
+        }
+    }
+
+    let mut rows: Vec<_> = tree.rows.iter().map(|row| empty_row(&tree, row)).collect();
+    let mut nodes = Vec::new();
+    // How often each row is among the ancestors, so that recursion is not added up twice.
+    let mut depths = vec![0u32; rows.len()];
+    let mut top = std::mem::take(&mut children[0]);
+    top.push(0);
+    let smallest_first = |mut siblings: Vec<usize>, parent| {
+        siblings.sort_by_key(|index| {
+            (subtrees[*index].wall, tree.nodes[*index].total, Reverse(*index))
+        });
+        siblings.into_iter().map(move |index| Step::Enter(index, parent))
+    };
+    let mut steps: Vec<_> = smallest_first(top, None).collect();
+    while let Some(step) = steps.pop() {
+        let (index, parent) = match step {
+            Step::Enter(index, parent) => (index, parent),
+            Step::Leave(row) => {
+                depths[row] -= 1;
+                continue;
+            }
+        };
+        let (node, subtree) = (&tree.nodes[index], subtrees[index]);
+        let row_index = node.row.0 as usize;
+        let row = &mut rows[row_index];
+        add_node(row, node);
+        if depths[row_index] == 0 {
+            row.device_total_ns = sum(row.device_total_ns, subtree.device);
+        }
+        depths[row_index] += 1;
+        steps.push(Step::Leave(row_index));
+        steps.extend(smallest_first(std::mem::take(&mut children[index]), Some(nodes.len())));
+        if row.kind != Kind::Section {
+            nodes.push(Node {
+                parent,
+                name: row.name.clone(),
+                kind: row.kind,
+                count: node.count,
+                wall_ns: node.wall(),
+                wall_total_ns: subtree.wall,
+                total_ns: node.total,
+                device_total_ns: subtree.device,
+            });
+        }
+    }
+    rows.sort_by_key(|row| Reverse((row.wall_ns, row.total_ns)));
+    (rows, nodes)
+}
+
+/// A walk without recursion, since regions may nest a hundred thousand deep.
+enum Step {
+    Enter(usize, Option<usize>),
+    Leave(usize),
+}
+
+fn add_node(row: &mut Row, node: &tree::Node) {
+    row.count += node.count;
+    row.total_ns = row.total_ns.saturating_add(node.total);
+    row.wall_ns += node.wall();
+    row.host_ns += node.host;
+    row.exposed_ns += node.exposed;
+    row.stall_ns += node.stall;
+    row.hidden_ns += node.hidden;
+    row.device_ns = sum(row.device_ns, node.device);
+}
+
+fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b)
+}
+
+fn empty_row(tree: &Tree, row: &tree::Row) -> Row {
+    Row {
+        name: row.name.clone(),
+        kind: row.kind,
+        context: row.context,
+        count: 0,
+        total_ns: 0,
+        wall_ns: 0,
+        host_ns: 0,
+        exposed_ns: 0,
+        stall_ns: 0,
+        hidden_ns: 0,
+        device_ns: None,
+        device_total_ns: None,
+        bytes: row.bytes,
+        times: row.calls.statistics(),
+        gpu: row.gpu.as_ref().map(|gpu| on_gpu(tree, gpu)),
+        copy: row.copy.as_deref().cloned(),
+        energy_j: None,
+        counters: Default::default(),
+        location: None,
+    }
+}
+
+fn on_gpu(tree: &Tree, gpu: &tree::RowOnGpu) -> RowOnGpu {
+    let shapes = gpu.shapes.iter().map(|&(sample, count, device_ns)| LaunchShape {
+        kernel: tree.catalog.site(sample.site).name(),
+        device: sample.device,
+        stream: sample.queue,
+        grid: sample.grid,
+        block: sample.block.map(u32::from),
+        registers: sample.registers.into(),
+        count,
+        device_ns,
+    });
+    let mut launches: Vec<_> = shapes.collect();
+    launches.sort_by_key(|shape| Reverse(shape.device_ns));
+    RowOnGpu { operations: gpu.operations.count(), times: gpu.operations.statistics(), launches }
+}

@@ -1,0 +1,207 @@
+//! The totals being gathered: one row for each name, and one node for each place where a row nests.
+
+use foldhash::HashMap;
+use wakeline_format::log::record::Operation;
+use wakeline_format::log::{SiteId, SiteKind};
+
+use super::catalog::Catalog;
+use crate::distribution::Distribution;
+use crate::report::{CopyEnds, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RowId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub u32);
+
+/// The root of the tree, whose own time is the row `(unmarked)`.
+pub const ROOT: NodeId = NodeId(0);
+const UNMARKED: RowId = RowId(0);
+/// A program can launch a kernel with a new grid every time.
+const SHAPES_KEPT: usize = 16;
+
+pub struct Tree<'a> {
+    pub catalog: &'a Catalog,
+    pub rows: Vec<Row>,
+    /// A parent comes before its children.
+    pub nodes: Vec<Node>,
+    row_by_name: HashMap<(String, Kind, u32), RowId>,
+    row_by_site: HashMap<SiteId, RowId>,
+    node_by_row: HashMap<(NodeId, RowId), NodeId>,
+    /// For each site, the parent that it last came under, and its node there.
+    last_place: Vec<Option<(NodeId, NodeId)>>,
+}
+
+pub struct Row {
+    pub name: String,
+    pub kind: Kind,
+    pub context: u32,
+    pub copy: Option<Box<CopyEnds>>,
+    pub bytes: Option<u64>,
+    pub calls: Distribution,
+    pub gpu: Option<Box<RowOnGpu>>,
+}
+
+#[derive(Default)]
+pub struct RowOnGpu {
+    pub operations: Distribution,
+    /// A sample operation, with the count and the time of all that were launched like it.
+    pub shapes: Vec<(Operation, u64, u64)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub parent: NodeId,
+    pub row: RowId,
+    pub count: u64,
+    pub total: u64,
+    pub host: u64,
+    pub exposed: u64,
+    pub stall: u64,
+    pub hidden: u64,
+    pub device: Option<u64>,
+}
+
+impl Node {
+    fn new(parent: NodeId, row: RowId) -> Self {
+        Self {
+            parent,
+            row,
+            count: 0,
+            total: 0,
+            host: 0,
+            exposed: 0,
+            stall: 0,
+            hidden: 0,
+            device: None,
+        }
+    }
+
+    pub fn wall(&self) -> u64 {
+        self.host + self.exposed + self.stall
+    }
+}
+
+impl Row {
+    fn new(name: String, kind: Kind, context: u32) -> Self {
+        Self {
+            name,
+            kind,
+            context,
+            copy: None,
+            bytes: None,
+            calls: Distribution::default(),
+            gpu: None,
+        }
+    }
+
+    pub fn add_bytes(&mut self, bytes: u64) {
+        self.bytes = Some(self.bytes.unwrap_or(0).saturating_add(bytes));
+    }
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(catalog: &'a Catalog) -> Self {
+        Self {
+            catalog,
+            rows: vec![Row::new("(unmarked)".into(), Kind::Unmarked, 0)],
+            nodes: vec![Node::new(ROOT, UNMARKED)],
+            row_by_name: HashMap::default(),
+            row_by_site: HashMap::default(),
+            node_by_row: HashMap::default(),
+            last_place: vec![None; catalog.site_count()],
+        }
+    }
+
+    #[inline]
+    pub fn node(&mut self, id: NodeId) -> &mut Node {
+        &mut self.nodes[id.0 as usize]
+    }
+
+    #[inline]
+    pub fn row_of(&mut self, id: NodeId) -> &mut Row {
+        let row = self.node(id).row;
+        &mut self.rows[row.0 as usize]
+    }
+
+    /// The node of `site` under `parent`, made if need be.
+    #[inline]
+    pub fn child(&mut self, parent: NodeId, site: SiteId) -> NodeId {
+        match self.last_place.get(site.0 as usize) {
+            Some(&Some((last, node))) if last == parent => node,
+            _ => self.find_child(parent, site),
+        }
+    }
+
+    /// Adds a span that has ended, or with `ended` false one that never did.
+    #[inline]
+    pub fn add_span(&mut self, id: NodeId, duration: u64, ended: bool) {
+        let node = self.node(id);
+        node.total = node.total.saturating_add(duration);
+        if ended {
+            self.row_of(id).calls.add(duration);
+        }
+    }
+
+    pub fn add_operation(&mut self, id: NodeId, operation: &Operation, duration: u64) {
+        let node = self.node(id);
+        node.device = Some(node.device.unwrap_or(0).saturating_add(duration));
+        let is_kernel = self.catalog.site(operation.site).kind == SiteKind::DeviceKernel;
+        let gpu = self.row_of(id).gpu.get_or_insert_default();
+        gpu.operations.add(duration);
+        if is_kernel {
+            let shape = |it: &Operation| (it.site, it.device, it.queue, it.grid, it.block);
+            match gpu.shapes.iter().position(|(sample, ..)| shape(sample) == shape(operation)) {
+                Some(known) => {
+                    let (_, count, time) = &mut gpu.shapes[known];
+                    (*count, *time) = (*count + 1, time.saturating_add(duration));
+                }
+                None if gpu.shapes.len() < SHAPES_KEPT => {
+                    gpu.shapes.push((*operation, 1, duration))
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn find_child(&mut self, parent: NodeId, site: SiteId) -> NodeId {
+        let row = self.row_by_site.get(&site).copied().unwrap_or_else(|| self.add_row(site));
+        let node = *self.node_by_row.entry((parent, row)).or_insert_with(|| {
+            self.nodes.push(Node::new(parent, row));
+            NodeId(self.nodes.len() as u32 - 1)
+        });
+        if let Some(place) = self.last_place.get_mut(site.0 as usize) {
+            *place = Some((parent, node));
+        }
+        node
+    }
+
+    #[cold]
+    fn add_row(&mut self, id: SiteId) -> RowId {
+        let site = self.catalog.site(id);
+        let kind = match site.kind {
+            SiteKind::For => Kind::For,
+            SiteKind::Reduce => Kind::Reduce,
+            SiteKind::Scan => Kind::Scan,
+            SiteKind::Copy | SiteKind::DeviceCopy => Kind::Copy,
+            SiteKind::Fence => Kind::Fence,
+            SiteKind::Section => Kind::Section,
+            SiteKind::DeviceKernel => Kind::Kernel,
+            SiteKind::DeviceWait => Kind::Wait,
+            _ => Kind::Region,
+        };
+        let mut row = Row::new(site.name(), kind, site.context);
+        if site.kind == SiteKind::Copy {
+            let [from, from_space, to, to_space] = site.parts();
+            row.name = format!("{from} ({from_space}) -> {to} ({to_space})");
+            row.copy = Some(Box::new(CopyEnds { from, from_space, to, to_space }));
+        }
+        let row =
+            *self.row_by_name.entry((row.name.clone(), kind, site.context)).or_insert_with(|| {
+                self.rows.push(row);
+                RowId(self.rows.len() as u32 - 1)
+            });
+        self.row_by_site.insert(id, row);
+        row
+    }
+}

@@ -1,0 +1,110 @@
+//! The warnings: each names something that the report lacks, and the cure.
+
+use std::io;
+use std::path::Path;
+
+use wakeline_format::Error;
+use wakeline_format::log::{Flag, Log};
+use wakeline_format::text::shown;
+
+use crate::render::units::counted;
+use crate::report::{End, Warning};
+
+/// Whether the launcher's warning with this code already says why nothing was recorded.
+pub fn explains_silence(code: &str) -> bool {
+    matches!(code, "static-binary" | "setuid-binary" | "foreign-binary")
+}
+
+pub fn no_source(end: End) -> Warning {
+    let message = if end == End::Running {
+        "Nothing has been recorded yet: the program has made no Kokkos, CUDA, NVTX or wakeline.h call."
+    } else {
+        "Nothing was recorded: the program made no Kokkos, CUDA, NVTX or wakeline.h call that reached Wakeline. \
+         If it does use Kokkos, build Kokkos with -DKokkos_ENABLE_LIBDL=ON. If a script or a container starts \
+         it, put `wakeline run --` right before the program. To mark regions yourself, see wakeline.h."
+    };
+    Warning::new("no-source", message)
+}
+
+pub fn unreadable(why: &Error) -> Warning {
+    Warning::new("unreadable", format!("Left out: {why}."))
+}
+
+pub fn of_log(log: &Log, path: &Path) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let (lost, failure) = (counted(log.header.lost_events, "event"), log.header.failure);
+    if failure != 0 {
+        let why = io::Error::from_raw_os_error(failure as i32);
+        let cure = match why.kind() {
+            io::ErrorKind::FileTooLarge => "Raise the limit on file size (`ulimit -f`)",
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "Free some space, or give -o a folder elsewhere"
+            }
+            _ => "Give -o another folder",
+        };
+        let message = format!(
+            "Lost {lost}, because the log could not grow: {why}. The time after that is under (unmarked). {cure}."
+        );
+        warnings.push(Warning::new("lost-events", message));
+    } else if log.header.lost_events > 0 {
+        let message = format!(
+            "Lost {lost}: raised by a signal handler that had interrupted another event, or dropped by the GPU's \
+             tracing library. Counts are short by that much."
+        );
+        warnings.push(Warning::new("lost-events", message));
+    }
+    if log.header.has(Flag::Buffered) {
+        let message = "This file system cannot map files, so events waited in memory, and a kill loses the newest. \
+                       Give -o a folder on a local disk.";
+        warnings.push(Warning::new("buffered-log", message));
+    }
+    if log.is_damaged() {
+        let message = format!(
+            "{} is cut short or damaged; the report covers what could be read. If it is a copy, copy it again.",
+            shown(path)
+        );
+        warnings.push(Warning::new("damaged-log", message));
+    }
+    warnings
+}
+
+pub fn unbalanced_pop(count: u64, last_region: Option<&str>) -> Warning {
+    let after = last_region
+        .map_or("before any region".into(), |name| format!("after the end of region \"{name}\""));
+    let message = format!(
+        "Ignored {} with no matching push. The first came {after}; look for an extra pop there.",
+        counted(count, "pop")
+    );
+    Warning::new("unbalanced-pop", message)
+}
+
+pub fn unclosed(name: &str) -> Warning {
+    let message = format!(
+        "\"{name}\" was still open at the exit, so its time runs to the end. Look for a missing pop."
+    );
+    Warning::new("unclosed-region", message)
+}
+
+/// For a process that had no chance to fetch its last GPU records.
+pub fn gpu_tail(end: End, unanswered: u64) -> Warning {
+    let (why, are) = if end == End::Running {
+        ("is still running", "are not here yet")
+    } else {
+        ("was killed", "are missing")
+    };
+    let message = format!(
+        "GPU records are fetched every 100 ms and the process {why}, so up to about the last 200 ms of them {are} \
+         ({} without a record).",
+        counted(unanswered, "kernel")
+    );
+    Warning::new("gpu-tail", message)
+}
+
+pub fn gpu_records_missing(unanswered: u64) -> Warning {
+    let message = format!(
+        "No GPU record came for {}, so device times are short. Either they had not finished when the process ended, \
+         or the program's own profiler, such as torch.profiler, took CUPTI over. To use that one, give --gpu off.",
+        counted(unanswered, "kernel")
+    );
+    Warning::new("gpu-records-missing", message)
+}

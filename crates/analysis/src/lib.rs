@@ -1,0 +1,15 @@
+//! From a recording to a report, in one streaming pass whose memory does not grow with the number
+//! of events.
+
+#![forbid(unsafe_code)]
+
+mod distribution;
+mod fold;
+mod gaps;
+pub mod names;
+mod recording;
+pub mod render;
+pub mod report;
+pub mod selection;
+
+pub use recording::analyse;

@@ -1,0 +1,177 @@
+//! C++ names, shortened to what tells them apart. A label that a person wrote is left as it is.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+/// How many of the words that set a name apart from its namesakes are shown.
+const TELLING_WORDS: usize = 3;
+
+pub fn demangle(symbol: &str) -> Option<String> {
+    let symbol = symbol.starts_with("_Z").then_some(symbol)?;
+    let limits = cpp_demangle::ParseOptions::default().recursion_limit(200);
+    let parsed = cpp_demangle::Symbol::new_with_options(symbol, &limits).ok()?;
+    parsed.demangle(&cpp_demangle::DemangleOptions::new().recursion_limit(300)).ok()
+}
+
+/// A short form of each name. Two names may still get the same one.
+pub fn shorten(names: &[&str]) -> Vec<String> {
+    let types: Vec<_> = names.iter().map(|name| as_cpp(name)).collect();
+    let cores: Vec<_> = types.iter().map(|full| full.as_deref().map(core)).collect();
+    let mut namesakes = HashMap::<&str, BTreeSet<&str>>::default();
+    for (full, core) in types.iter().flatten().zip(cores.iter().flatten()) {
+        namesakes.entry(core).or_default().insert(full);
+    }
+    let short = |index: usize| match (&types[index], &cores[index]) {
+        (Some(full), Some(core)) => match telling_words(full, &namesakes[core.as_str()]) {
+            words if words.is_empty() => core.clone(),
+            words => format!("{core}<{}>", words.join(", ")),
+        },
+        _ => names[index].into(),
+    };
+    (0..names.len()).map(short).collect()
+}
+
+/// The name as C++ source, if it is a type or a function and not a label.
+fn as_cpp(name: &str) -> Option<String> {
+    // Kokkos names a kernel with no label by its functor's `typeid`, then a slash and its tag's.
+    let demangled: Option<Vec<_>> = name.split('/').map(demangle_type).collect();
+    if let Some(parts) = demangled {
+        return Some(parts.join("/"));
+    }
+    let outside = outside_brackets(name)?;
+    let words = outside.replace(" const", "").replace(":: ", "::").split(' ').count();
+    let is_function = name.ends_with(')') && !name.contains(" (") || name.starts_with("void ");
+    let has_syntax =
+        is_function || name.contains("lambda") && name.contains("::") || name.ends_with('>');
+    (has_syntax && words <= 1 + usize::from(name.starts_with("void ")) && name.len() > 24)
+        .then(|| name.into())
+}
+
+fn demangle_type(name: &str) -> Option<String> {
+    // Short words such as "a" or "Pi" are valid mangled types too.
+    let name = name.strip_prefix('*').unwrap_or(name);
+    let is_plausible =
+        name.len() > 4 && name.starts_with(|c: char| c == 'N' || c == 'Z' || c.is_ascii_digit());
+    let demangled = demangle(&format!("_ZTS{}", is_plausible.then_some(name)?))?;
+    demangled.strip_prefix("typeinfo name for ").map(String::from)
+}
+
+/// The text outside all brackets, with each lambda as the word `lambda` and its number. `None` if
+/// the brackets do not pair up.
+fn outside_brackets(name: &str) -> Option<String> {
+    let name = name.replace("operator()", "operator").replace("->", "");
+    let (mut outside, mut depth, mut opened_at) = (String::new(), 0usize, 0);
+    for (at, character) in name.char_indices() {
+        match character {
+            '<' | '(' | '{' | '[' => {
+                opened_at = if depth == 0 { at } else { opened_at };
+                depth += 1;
+            }
+            '>' | ')' | '}' | ']' => {
+                depth = depth.checked_sub(1)?;
+                let inside = &name[opened_at + 1..at];
+                if depth == 0 && inside.starts_with("lambda") && outside.ends_with("::") {
+                    outside.push_str("lambda");
+                    outside.push_str(inside.rfind('#').map_or("", |at| &inside[at..]));
+                }
+            }
+            _ if depth == 0 => outside.push(character),
+            _ => {}
+        }
+    }
+    (depth == 0).then_some(outside)
+}
+
+/// The name without its namespaces, arguments and return type. A lambda keeps its function.
+fn core(full: &str) -> String {
+    let outside = outside_brackets(full).unwrap_or_else(|| full.into()).replace(" const", "");
+    let last_part = |path: &str| {
+        let parts: Vec<_> = path
+            .rsplit(' ')
+            .next()
+            .unwrap_or(path)
+            .split("::")
+            .filter(|part| !part.is_empty())
+            .collect();
+        let named =
+            parts.iter().rposition(|part| !part.starts_with("lambda") && *part != "operator");
+        parts[named.unwrap_or(0)..].join("::").replace("::operator::", "::")
+    };
+    outside.split('/').map(last_part).collect::<Vec<_>>().join("/")
+}
+
+/// Picks words of `full` one by one, each time the one that the fewest remaining namesakes share.
+fn telling_words<'a>(full: &'a str, namesakes: &BTreeSet<&'a str>) -> Vec<&'a str> {
+    let own = words(full);
+    let mut rivals: Vec<_> =
+        namesakes.iter().filter(|other| **other != full).map(|other| words(other)).collect();
+    let mut chosen = Vec::new();
+    while !rivals.is_empty() && chosen.len() < TELLING_WORDS {
+        let sharers = |word: &str| rivals.iter().filter(|rival| rival.contains(&word)).count();
+        let by_rarity = own.iter().min_by_key(|word| (sharers(word), word.len() < 4));
+        let Some(word) =
+            by_rarity.filter(|word| sharers(word) < rivals.len()).copied().or_else(|| {
+                // The same words in another order: the first place where the two part.
+                own.iter()
+                    .zip(&rivals[0])
+                    .find(|(own, other)| own != other)
+                    .map(|(own, _)| *own)
+                    .filter(|_| chosen.is_empty())
+            })
+        else {
+            break;
+        };
+        rivals.retain(|rival| rival.contains(&word));
+        chosen.push(word);
+    }
+    chosen
+}
+
+fn words(name: &str) -> Vec<&str> {
+    name.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '#')
+        .filter(|word| !word.is_empty())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shorten;
+
+    #[test]
+    fn labels_stay_as_they_are() {
+        let labels = [
+            "a",
+            "Pi",
+            "2D stencil",
+            "Solver::step",
+            "Kokkos::View::initialization [temperature]",
+            "Kokkos::deep_copy<Cuda>: fence before the copy",
+            "temperature_mirror (Host) -> temperature (Cuda)",
+            "update the halo cells (west)",
+            "</script>",
+        ];
+        assert_eq!(shorten(&labels), labels);
+    }
+
+    #[test]
+    fn a_mangled_functor_or_lambda_becomes_its_own_name() {
+        let names =
+            ["N4heat6detail7StencilIdLi3EEE", "Z4mainEUliE0_", "N4heat4StepE/N4heat7TagEdgeE"];
+        assert_eq!(shorten(&names), ["Stencil", "main::lambda#2", "Step/TagEdge"]);
+    }
+
+    #[test]
+    fn namesakes_keep_what_tells_them_apart() {
+        let names = [
+            "void at::native::elementwise<4, at::native::Add<float>, std::array<char*, 3> >(int, char*)",
+            "void at::native::elementwise<4, at::native::Fill<float>, std::array<char*, 3> >(int, char*)",
+            "void at::native::elementwise<4, at::native::Fill<double>, std::array<char*, 3> >(int, char*)",
+            "saxpy(int, float, float const*, float*)",
+        ];
+        assert_eq!(
+            shorten(&names),
+            ["elementwise<Add>", "elementwise<Fill, float>", "elementwise<double>", "saxpy"]
+        );
+    }
+}

@@ -1,0 +1,102 @@
+//! A whole recording: its processes, and how each ended.
+
+use wakeline_format::Error;
+use wakeline_format::clock::monotonic_ns;
+use wakeline_format::folder::{ProcessFolder, Recording};
+use wakeline_format::identity::Identity;
+use wakeline_format::log::Log;
+use wakeline_format::metadata::{Metadata, Run, SeenEnd};
+
+use crate::report::{End, Process, Report, Warning};
+use crate::{fold, gaps};
+
+/// A process that cannot be read becomes a warning, and the others are still reported.
+pub fn analyse(recording: &Recording) -> Result<Report, Error> {
+    let (run, mut warnings) = match recording.run() {
+        Ok(run) => (run.clone(), run.warnings),
+        Err(why @ Error::Damaged { .. }) if !recording.processes()?.is_empty() => {
+            (Run::default(), vec![gaps::unreadable(&why)])
+        }
+        Err(why) => return Err(why),
+    };
+    let described = |folder: ProcessFolder| {
+        let metadata = folder.metadata().inspect_err(|why| warnings.push(gaps::unreadable(why)));
+        (metadata.unwrap_or_default(), folder)
+    };
+    let mut folders: Vec<_> = recording.processes()?.into_iter().map(described).collect();
+    folders.sort_by_key(|(metadata, _)| (metadata.rank, metadata.started_unix_ns));
+
+    let mut processes = Vec::new();
+    for (index, (metadata, folder)) in folders.iter().enumerate() {
+        // `exec` keeps a process's identity, and only its last program saw its end.
+        let was_replaced =
+            folders[index + 1..].iter().any(|(later, _)| later.identity == metadata.identity);
+        match read_process(&run, metadata, folder, was_replaced) {
+            Ok((process, own)) => {
+                let whose = if folders.len() > 1 {
+                    format!("pid {}: ", process.pid)
+                } else {
+                    String::new()
+                };
+                warnings.extend(
+                    own.into_iter()
+                        .map(|it| Warning { message: format!("{whose}{}", it.message), ..it }),
+                );
+                processes.push(process);
+            }
+            Err(why) => warnings.push(gaps::unreadable(&why)),
+        }
+    }
+
+    let end = match (run.end, &run.program) {
+        (Some(seen), _) => seen.end,
+        (None, Some(program)) if program.is_running() => End::Running,
+        (None, program) => {
+            let is_program =
+                |process: &&Process| program.as_ref().is_none_or(|it| it.pid == process.pid);
+            processes.iter().rfind(is_program).map_or(End::Unknown, |process| process.end)
+        }
+    };
+    if folders.is_empty() && !warnings.iter().any(|warning| gaps::explains_silence(&warning.code)) {
+        warnings.push(gaps::no_source(end));
+    }
+    Ok(Report { schema: 1, command: run.command, end, warnings, findings: Vec::new(), processes })
+}
+
+fn read_process(
+    run: &Run,
+    metadata: &Metadata,
+    folder: &ProcessFolder,
+    was_replaced: bool,
+) -> Result<(Process, Vec<Warning>), Error> {
+    // Asked before the log is opened, so that "running" never goes with a log that is too new for it.
+    let running = (!was_replaced && metadata.identity.is_running()).then(monotonic_ns);
+    let log = Log::open(&folder.log_path())?;
+    let seen =
+        if was_replaced { None } else { how_it_ended(run, &metadata.identity, &log, running) };
+    let until = seen.map_or(0, |seen| log.timebase.ns_at_monotonic(seen.monotonic_ns));
+    let (process, mut warnings) =
+        fold::fold(&log, metadata, seen.map_or(End::Unknown, |seen| seen.end), until);
+    warnings.extend(gaps::of_log(&log, &folder.log_path()));
+    Ok((process, warnings))
+}
+
+fn how_it_ended(
+    run: &Run,
+    identity: &Identity,
+    log: &Log,
+    running_at: Option<u64>,
+) -> Option<SeenEnd> {
+    let own = log
+        .header
+        .own_end()
+        .map(|end| SeenEnd { end, monotonic_ns: log.header.end_time.monotonic_ns });
+    let supervised = run.end.filter(|_| run.program.as_ref() == Some(identity));
+    match (supervised, own) {
+        // What follows the process's own last word, such as writing a core file, is not its time.
+        (Some(supervised), Some(own)) if supervised.end == own.end => Some(own),
+        _ => supervised
+            .or(own)
+            .or(running_at.map(|monotonic_ns| SeenEnd { end: End::Running, monotonic_ns })),
+    }
+}

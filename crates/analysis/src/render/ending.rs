@@ -1,0 +1,130 @@
+//! How a process ended and, unless it ended well, what it was doing and holding.
+
+use std::collections::BTreeMap;
+
+use super::page::{BAD, BOLD, PLAIN, Page, brief};
+use super::units::{bytes, count, counted, time};
+use crate::report::{End, Kind, Process, Report};
+
+const LABELS_SHOWN: usize = 6;
+const PLACES_SHOWN: usize = 4;
+
+pub fn failed(process: &Process) -> bool {
+    !process.ended_well()
+        && (process.gpu_fault.is_some() || !matches!(process.end, End::Running | End::Unknown))
+}
+
+pub fn sentence(process: &Process) -> String {
+    let wall = time(process.wall_ns);
+    match process.end {
+        End::Running => format!("Still running after {wall}."),
+        End::Unknown => format!(
+            "Last seen at {wall}. It was killed, or ran another program, or runs on another machine."
+        ),
+        end => format!("{} after {wall}.", verdict(end)),
+    }
+}
+
+fn verdict(end: End) -> String {
+    match end {
+        End::Exit { code: 0 } => "Exited normally".into(),
+        End::Exit { code } => format!("Exited with status {code}"),
+        End::Signal { signal } => format!("Killed by {}", signal_name(signal)),
+        End::Running => "Still running".into(),
+        End::Unknown => "Ended unseen".into(),
+    }
+}
+
+pub fn signal_name(signal: i32) -> String {
+    const NAMES: [&str; 31] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+        "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG",
+        "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
+    ];
+    let name = usize::try_from(signal).ok().and_then(|number| NAMES.get(number.checked_sub(1)?));
+    name.map_or(format!("signal {signal}"), |name| format!("SIG{name} (signal {signal})"))
+}
+
+/// Says how the launched command ended, where no recorded process has said the same.
+pub fn of_run(page: &mut Page, report: &Report) {
+    if report.end != End::Unknown
+        && report.processes.iter().all(|process| process.end != report.end)
+    {
+        let lead = if report.processes.is_empty() { "" } else { "The command around it: " };
+        page.line(PLAIN, &format!("{lead}{}.", verdict(report.end)));
+    }
+}
+
+pub fn of_process(page: &mut Page, process: &Process) {
+    page.line(if failed(process) { BAD } else { PLAIN }, &sentence(process));
+    if process.ended_well() {
+        return;
+    }
+    if let Some(fault) = &process.gpu_fault {
+        page.paragraph(BAD, "  GPU fault  ", &format!("{}: {}", fault.error, fault.description));
+    }
+    let running = if process.open.is_empty() {
+        "outside any region or kernel".into()
+    } else {
+        path(&process.open)
+    };
+    page.paragraph(BOLD, "  Running    ", &(running + &call_number(process)));
+    let mut elsewhere = BTreeMap::<String, u64>::new();
+    for spans in &process.open_elsewhere {
+        *elsewhere.entry(path(&spans.open)).or_default() += 1;
+    }
+    for (path, threads) in elsewhere.iter().take(PLACES_SHOWN) {
+        page.paragraph(
+            BOLD,
+            "             ",
+            &format!("{}: {path}", counted(*threads, "other thread")),
+        );
+    }
+    for (index, space) in process.memory.iter().filter(|space| !space.live.is_empty()).enumerate() {
+        let largest = space
+            .live
+            .iter()
+            .take(LABELS_SHOWN)
+            .map(|held| format!("{} {}", brief(&held.label), bytes(held.bytes)));
+        let rest = space
+            .live
+            .len()
+            .checked_sub(LABELS_SHOWN)
+            .filter(|rest| *rest > 0)
+            .map(|rest| format!("and {rest} more"));
+        let text = format!(
+            "{} in {}: {}",
+            bytes(space.live_bytes),
+            space.space,
+            largest.chain(rest).collect::<Vec<_>>().join(", ")
+        );
+        page.paragraph(BOLD, if index == 0 { "  Allocated  " } else { "             " }, &text);
+    }
+}
+
+/// Which call of the innermost row was running. With other threads the count does not tell.
+fn call_number(process: &Process) -> String {
+    let mut rows = process
+        .rows
+        .iter()
+        .filter(|row| Some(&row.name) == process.open.last() && row.kind != Kind::Section);
+    match (rows.next(), rows.next()) {
+        (Some(row), None) if process.threads == 1 => format!(" (call {})", count(row.count)),
+        _ => String::new(),
+    }
+}
+
+fn path(open: &[String]) -> String {
+    const ENDS: usize = 5;
+    let join =
+        |names: &[String]| names.iter().map(|name| brief(name)).collect::<Vec<_>>().join(" > ");
+    match open.len().checked_sub(2 * ENDS) {
+        Some(skipped @ 2..) => format!(
+            "{} > {} > {}",
+            join(&open[..ENDS]),
+            super::more(skipped),
+            join(&open[ENDS + skipped..])
+        ),
+        _ => join(open),
+    }
+}

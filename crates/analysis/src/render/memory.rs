@@ -1,0 +1,68 @@
+//! What was copied, and what memory held.
+
+use super::page::{PLAIN, Page, Table};
+use super::units::{bandwidth, bytes, count, counted, percent, time};
+use crate::report::Process;
+use crate::selection::Selection;
+
+pub fn copies(page: &mut Page, process: &Process, selection: &Selection) {
+    const HEADINGS: [&str; 5] = ["name", "count", "size", "time", "bandwidth"];
+    let cells = |calls, size, ns| vec![count(calls), bytes(size), time(ns), bandwidth(size, ns)];
+
+    let mut table = Table::new(&HEADINGS);
+    table.rows(
+        selection.ordered(process.rows.iter().filter(|row| row.copy.is_some())),
+        selection.limit(),
+        |row| {
+            (
+                &row.name,
+                cells(row.count, row.bytes.unwrap_or(0), row.device_ns.unwrap_or(row.total_ns)),
+            )
+        },
+    );
+    page.section("Deep copies", "", &table);
+
+    let mut table = Table::new(&HEADINGS);
+    let transfers = process.transfers.iter().filter(|transfer| selection.matches(&transfer.name));
+    table.rows(transfers, selection.limit(), |it| {
+        (&it.name, cells(it.count, it.bytes, it.device_ns))
+    });
+    page.section("GPU transfers", "", &table);
+}
+
+pub fn peaks(page: &mut Page, process: &Process, selection: &Selection) {
+    if !process.memory.is_empty() {
+        page.heading("Memory", "");
+    }
+    for space in &process.memory {
+        let text = format!(
+            "{}: peak {} at {}, {} in all, {} still held",
+            space.space,
+            bytes(space.peak_bytes),
+            time(space.peak_at_ns),
+            counted(space.allocations, "allocation"),
+            bytes(space.live_bytes),
+        );
+        page.paragraph(PLAIN, "  ", &text);
+        let mut table = Table::new(&["held at the peak by", "size", "share", "allocations"]);
+        let holders = space.at_peak.iter().filter(|held| selection.matches(&held.label));
+        table.rows(holders, selection.limit().div_ceil(2), |held| {
+            (
+                &held.label,
+                vec![bytes(held.bytes), percent(held.bytes, space.peak_bytes), count(held.count)],
+            )
+        });
+        page.table(&table);
+    }
+}
+
+pub fn peak_line(page: &mut Page, process: &Process) {
+    let peaks: Vec<_> = process
+        .memory
+        .iter()
+        .map(|space| format!("{} in {}", bytes(space.peak_bytes), space.space))
+        .collect();
+    if !peaks.is_empty() {
+        page.paragraph(PLAIN, "  Peak memory: ", &peaks.join(", "));
+    }
+}

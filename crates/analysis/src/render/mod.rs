@@ -1,0 +1,135 @@
+//! The report as text.
+
+mod ending;
+mod gpu;
+mod memory;
+pub mod page;
+mod time;
+pub mod units;
+
+use wakeline_format::text::shell_word;
+
+use self::page::{BOLD, CAUTION, DIM, Page};
+use self::units::counted;
+use crate::report::{Process, Report};
+use crate::selection::Selection;
+
+/// With more processes than this, the rest get a line each.
+const PROCESSES_IN_FULL: usize = 4;
+const WARNINGS_SHOWN: usize = 12;
+
+pub fn report(report: &Report, selection: &Selection) -> String {
+    let mut page = Page::default();
+    let processes = most_telling_first(report);
+    if processes.is_empty() {
+        page.line(BOLD, &command(&report.command));
+        ending::of_run(&mut page, report);
+        warnings(&mut page, report);
+    }
+    for (index, process) in processes.iter().take(PROCESSES_IN_FULL).enumerate() {
+        if index > 0 {
+            page.blank();
+        }
+        page.line(BOLD, &command(&process.command));
+        page.line(DIM, &about(process));
+        ending::of_process(&mut page, process);
+        if index == 0 {
+            ending::of_run(&mut page, report);
+            warnings(&mut page, report);
+        }
+        time::rows(&mut page, process, selection);
+        time::tree(&mut page, process, selection);
+        time::sections_and_events(&mut page, process, selection);
+        gpu::rows(&mut page, process, selection);
+        memory::copies(&mut page, process, selection);
+        memory::peaks(&mut page, process, selection);
+    }
+    if let Some(rest @ [_, ..]) = processes.get(PROCESSES_IN_FULL..) {
+        page.heading("Other processes", "show one with --pid");
+        for process in rest.iter().take(selection.limit()) {
+            page.line(
+                page::PLAIN,
+                &format!("  pid {}: {}", process.pid, ending::sentence(process)),
+            );
+        }
+        if let Some(unlisted @ 1..) = rest.len().checked_sub(selection.limit()) {
+            page.line(DIM, &format!("  and {unlisted} more"));
+        }
+    }
+    page.finish()
+}
+
+/// The few lines that `run` prints when the program has ended.
+pub fn summary(report: &Report, recording: &[u8]) -> String {
+    let mut page = Page::default();
+    if let Some(process) = most_telling_first(report).first() {
+        let others = match report.processes.len() {
+            1 => String::new(),
+            count => format!(", pid {} of {}", process.pid, counted(count as u64, "process")),
+        };
+        page.blank();
+        page.line(BOLD, &format!("wakeline: {}{others}", command(&process.command)));
+        ending::of_process(&mut page, process);
+        ending::of_run(&mut page, report);
+        time::largest_rows(&mut page, process);
+        gpu::usage(&mut page, process);
+        memory::peak_line(&mut page, process);
+        warnings(&mut page, report);
+        page.command("Full report: ", &format!("wakeline report {}", shell_word(recording)));
+    } else {
+        report
+            .warnings
+            .iter()
+            .for_each(|warning| page.paragraph(CAUTION, "wakeline: ", &warning.message));
+    }
+    page.finish()
+}
+
+/// Those that failed come first, then those with the most to show.
+fn most_telling_first(report: &Report) -> Vec<&Process> {
+    let mut processes: Vec<_> = report.processes.iter().collect();
+    let marked_time = |process: &Process| {
+        process.tree.iter().filter(|node| node.count > 0).map(|node| node.wall_ns).sum::<u64>()
+    };
+    processes.sort_by_cached_key(|process| {
+        (!ending::failed(process), process.rank, std::cmp::Reverse(marked_time(process)))
+    });
+    processes
+}
+
+fn command(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word.as_bytes())).collect::<Vec<_>>().join(" ")
+}
+
+fn about(process: &Process) -> String {
+    let rank = process.rank.map_or(String::new(), |rank| format!("rank {rank}, "));
+    let sources = process.sources.iter().map(|(name, version)| match (name.as_str(), version) {
+        ("kokkos", _) => {
+            format!("Kokkos {}", process.declared.get("Kokkos Version").map_or("", |it| it))
+                .trim()
+                .into()
+        }
+        ("api", _) => "wakeline.h".into(),
+        (name, Some(version)) => format!("{} {version}", name.to_uppercase()),
+        (name, None) => name.to_uppercase(),
+    });
+    let parts = [
+        format!("{rank}pid {} on {}", process.pid, process.host),
+        counted(process.threads as u64, "recorded thread"),
+    ];
+    parts.into_iter().chain(sources).collect::<Vec<String>>().join(", ")
+}
+
+fn warnings(page: &mut Page, report: &Report) {
+    for warning in report.warnings.iter().take(WARNINGS_SHOWN) {
+        page.paragraph(CAUTION, "Warning: ", &warning.message);
+    }
+    if let Some(unlisted @ 1..) = report.warnings.len().checked_sub(WARNINGS_SHOWN) {
+        page.line(DIM, &format!("{} in --json", counted(unlisted as u64, "more warning")));
+    }
+}
+
+/// The caption of a line that stands for the rows left out.
+fn more(count: usize) -> String {
+    format!("({} more)", units::count(count as u64))
+}

@@ -1,0 +1,138 @@
+//! The tables of time: rows, the tree of regions, sections and events.
+
+use super::more;
+use super::page::{Page, Table};
+use super::units::{count, percent, time};
+use crate::report::{Kind, Node, Process, Row};
+use crate::selection::Selection;
+
+const SUMMARY_ROWS: usize = 5;
+
+fn known(ns: Option<u64>) -> String {
+    ns.map(time).unwrap_or_default()
+}
+
+/// A line's kind, count, wall time and share of the whole.
+fn lead(process: &Process, kind: Option<Kind>, calls: u64, wall: u64) -> Vec<String> {
+    let kind = kind.filter(|kind| *kind != Kind::Unmarked);
+    let calls = kind.map(|_| count(calls)).unwrap_or_default();
+    vec![kind.map_or("", Into::into).into(), calls, time(wall), percent(wall, process.wall_ns)]
+}
+
+fn spread(row: &Row) -> [String; 4] {
+    let total = Some(row.total_ns).filter(|_| row.kind != Kind::Unmarked);
+    [total, row.times.mean_ns, row.times.median_ns, row.times.p99_ns].map(known)
+}
+
+fn timed_rows(process: &Process) -> impl Iterator<Item = &Row> {
+    process.rows.iter().filter(|row| row.kind != Kind::Section)
+}
+
+pub fn largest_rows(page: &mut Page, process: &Process) {
+    let mut table = Table::new(&["name", "<kind", "count", "wall", "share", "on GPU"]);
+    for row in timed_rows(process).take(SUMMARY_ROWS) {
+        table.row(
+            0,
+            &row.name,
+            [lead(process, Some(row.kind), row.count, row.wall_ns), vec![known(row.device_ns)]]
+                .concat(),
+        );
+    }
+    page.table(&table);
+}
+
+pub fn rows(page: &mut Page, process: &Process, selection: &Selection) {
+    let mut table =
+        Table::new(&["name", "<kind", "count", "wall", "share", "total", "mean", "median", "p99"]);
+    let rows = selection.ordered(timed_rows(process));
+    let shown = &rows[..rows.len().min(selection.limit())];
+    for row in shown {
+        table.row(
+            0,
+            &row.name,
+            [lead(process, Some(row.kind), row.count, row.wall_ns), spread(row).into()].concat(),
+        );
+    }
+    if let left_out @ 1.. = timed_rows(process).count() - shown.len() {
+        let wall = process.wall_ns - shown.iter().map(|row| row.wall_ns).sum::<u64>();
+        table.summary(0, more(left_out), lead(process, None, 0, wall));
+    }
+    table.summary(0, "all".into(), lead(process, None, 0, process.wall_ns));
+    page.heading(
+        "Time",
+        "wall: the row's own share; total: begin to end, with what it contains, on all threads",
+    );
+    page.table(&table);
+}
+
+pub fn tree(page: &mut Page, process: &Process, selection: &Selection) {
+    let nodes = &process.tree;
+    if nodes.iter().all(|node| node.parent.is_none()) {
+        return;
+    }
+    let shown = choose_nodes(nodes, selection);
+    if !shown.contains(&true) {
+        return;
+    }
+    // For each shown node, and last for the root: how many children are left out, and their time.
+    let mut left_out = vec![(0, 0); nodes.len() + 1];
+    for (node, _) in nodes.iter().zip(&shown).filter(|(_, shown)| !**shown) {
+        let rest = &mut left_out[node.parent.unwrap_or(nodes.len())];
+        *rest = (rest.0 + 1, rest.1 + node.wall_total_ns);
+    }
+
+    let mut table = Table::new(&["name", "<kind", "count", "wall", "share", "own", "on GPU"]);
+    let mut ancestors = vec![nodes.len()];
+    let close = |table: &mut Table, ancestors: &mut Vec<usize>, keep: Option<usize>| {
+        while let Some(done) = ancestors.pop_if(|last| Some(*last) != keep) {
+            if let (children @ 1.., wall) = left_out[done] {
+                table.summary(ancestors.len(), more(children), lead(process, None, 0, wall));
+            }
+        }
+    };
+    for (index, node) in nodes.iter().enumerate().filter(|(index, _)| shown[*index]) {
+        close(&mut table, &mut ancestors, Some(node.parent.unwrap_or(nodes.len())));
+        let own = Some(node.wall_ns).filter(|own| *own != node.wall_total_ns);
+        let cells = [
+            lead(process, Some(node.kind), node.count, node.wall_total_ns),
+            vec![known(own), known(node.device_total_ns)],
+        ];
+        table.row(ancestors.len() - 1, &node.name, cells.concat());
+        ancestors.push(index);
+    }
+    close(&mut table, &mut ancestors, None);
+    page.heading("Regions", "wall: with what the row contains; own: without");
+    page.table(&table);
+}
+
+/// The largest nodes that match or lead to a match. No child outweighs its parent, so they form a tree.
+fn choose_nodes(nodes: &[Node], selection: &Selection) -> Vec<bool> {
+    let mut wanted: Vec<_> = nodes.iter().map(|node| selection.matches(&node.name)).collect();
+    let mut weights: Vec<_> =
+        nodes.iter().map(|node| (node.wall_total_ns, node.total_ns)).collect();
+    for (index, node) in nodes.iter().enumerate().rev() {
+        if let Some(parent) = node.parent {
+            wanted[parent] |= wanted[index];
+            weights[parent] = weights[parent].max(weights[index]);
+        }
+    }
+    let mut largest: Vec<_> = (0..nodes.len()).filter(|index| wanted[*index]).collect();
+    largest.sort_by_key(|index| std::cmp::Reverse(weights[*index]));
+    let mut shown = vec![false; nodes.len()];
+    largest.into_iter().take(selection.limit()).for_each(|index| shown[index] = true);
+    shown
+}
+
+pub fn sections_and_events(page: &mut Page, process: &Process, selection: &Selection) {
+    let mut table = Table::new(&["name", "count", "total", "mean", "median", "p99"]);
+    let sections = selection.ordered(process.rows.iter().filter(|row| row.kind == Kind::Section));
+    table.rows(sections, selection.limit(), |row| {
+        (&row.name, [vec![count(row.count)], spread(row).into()].concat())
+    });
+    page.section("Sections", "these may overlap, so they have no share of wall time", &table);
+
+    let mut table = Table::new(&["name", "count"]);
+    let events = process.events.iter().filter(|event| selection.matches(&event.name));
+    table.rows(events, selection.limit(), |event| (&event.name, vec![count(event.count)]));
+    page.section("Events", "", &table);
+}

@@ -1,0 +1,218 @@
+//! The report, as `report --json` prints it. Times are nanoseconds, sizes are bytes, and what is not
+//! known is `None`. `docs/report.md` explains each field.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+pub use wakeline_format::metadata::{End, Warning};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub command: Vec<String>,
+    /// How the launcher's own child ended, which may be a script around the recorded processes.
+    pub end: End,
+    pub warnings: Vec<Warning>,
+    pub findings: Vec<Warning>,
+    pub processes: Vec<Process>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub command: Vec<String>,
+    pub wall_ns: u64,
+    pub lost_events: u64,
+    pub end: End,
+    pub gpu_fault: Option<GpuFault>,
+    pub open: Vec<String>,
+    pub open_elsewhere: Vec<OpenSpans>,
+    pub threads: usize,
+    pub sources: BTreeMap<String, Option<String>>,
+    pub declared: BTreeMap<String, String>,
+    pub devices: Vec<()>,
+    pub gpus: Vec<GpuUse>,
+    pub transfers: Vec<Transfer>,
+    pub rows: Vec<Row>,
+    pub tree: Vec<Node>,
+    pub events: Vec<Event>,
+    pub memory: Vec<Space>,
+    pub nan_checked: bool,
+    pub first_nonfinite: Option<()>,
+}
+
+impl Process {
+    pub fn ended_well(&self) -> bool {
+        self.end == End::Exit { code: 0 } && self.gpu_fault.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(into = "&str")]
+pub enum Kind {
+    Region,
+    For,
+    Reduce,
+    Scan,
+    Copy,
+    Fence,
+    Section,
+    Kernel,
+    Wait,
+    Unmarked,
+}
+
+impl From<Kind> for &str {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Region => "region",
+            Kind::For => "for",
+            Kind::Reduce => "reduce",
+            Kind::Scan => "scan",
+            Kind::Copy => "copy",
+            Kind::Fence => "fence",
+            Kind::Section => "section",
+            Kind::Kernel => "kernel",
+            Kind::Wait => "wait",
+            Kind::Unmarked => "unmarked",
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub name: String,
+    pub kind: Kind,
+    pub context: u32,
+    pub count: u64,
+    pub total_ns: u64,
+    pub wall_ns: u64,
+    pub host_ns: u64,
+    pub exposed_ns: u64,
+    pub stall_ns: u64,
+    pub hidden_ns: u64,
+    pub device_ns: Option<u64>,
+    /// With that of the rows nested in this one.
+    pub device_total_ns: Option<u64>,
+    pub bytes: Option<u64>,
+    /// Of the calls that ended.
+    #[serde(flatten)]
+    pub times: Statistics,
+    pub gpu: Option<RowOnGpu>,
+    pub copy: Option<CopyEnds>,
+    pub energy_j: Option<f64>,
+    pub counters: BTreeMap<String, u64>,
+    pub location: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Statistics {
+    pub min_ns: Option<u64>,
+    pub mean_ns: Option<u64>,
+    pub median_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub max_ns: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RowOnGpu {
+    pub operations: u64,
+    #[serde(flatten)]
+    pub times: Statistics,
+    /// The first few ways in which kernels were launched, the one with the most time first.
+    pub launches: Vec<LaunchShape>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LaunchShape {
+    pub kernel: String,
+    pub device: u32,
+    pub stream: u32,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub registers: u32,
+    pub count: u64,
+    pub device_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CopyEnds {
+    pub from: String,
+    pub from_space: String,
+    pub to: String,
+    pub to_space: String,
+}
+
+/// One place in the nesting of rows. A parent comes before its children.
+#[derive(Debug, Serialize)]
+pub struct Node {
+    /// An index into the tree.
+    pub parent: Option<usize>,
+    pub name: String,
+    pub kind: Kind,
+    pub count: u64,
+    /// The node's own share.
+    pub wall_ns: u64,
+    /// These three include the children's.
+    pub wall_total_ns: u64,
+    pub total_ns: u64,
+    pub device_total_ns: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct OpenSpans {
+    pub thread: u32,
+    pub open: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GpuUse {
+    /// As the process numbers its devices.
+    pub device: u32,
+    pub operations: u64,
+    pub busy_ns: u64,
+    pub idle_ns: u64,
+    /// From the start of the first operation to the end of the last.
+    pub active_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Transfer {
+    pub name: String,
+    pub count: u64,
+    pub bytes: u64,
+    pub device_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GpuFault {
+    pub error: String,
+    pub description: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Event {
+    pub name: String,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Space {
+    pub space: String,
+    pub peak_bytes: u64,
+    pub peak_at_ns: u64,
+    pub allocations: u64,
+    pub live_bytes: u64,
+    pub at_peak: Vec<Holding>,
+    pub live: Vec<Holding>,
+}
+
+/// All allocations with one label.
+#[derive(Debug, Serialize)]
+pub struct Holding {
+    pub label: String,
+    pub bytes: u64,
+    pub count: u64,
+}

@@ -1,0 +1,31 @@
+//! Finding and opening GPU vendors' libraries at run time, so that one build runs everywhere.
+
+pub mod loaded;
+pub mod nvidia;
+
+/// Declares a struct of a library's functions, each field named as its symbol, and how to fill it.
+#[macro_export]
+macro_rules! function_table {
+    ($(#[$doc:meta])* $visibility:vis struct $table:ident {
+        $($name:ident: fn($($argument:ty),* $(,)?) -> $result:ty,)*
+    }) => {
+        $(#[$doc])*
+        #[allow(non_snake_case)]
+        $visibility struct $table { $(pub $name: unsafe extern "C" fn($($argument),*) -> $result,)* }
+
+        impl $table {
+            /// Fails with the name of the first function that is missing.
+            ///
+            /// # Safety
+            /// The library's functions have the declared signatures, and it stays loaded.
+            pub unsafe fn find(library: &$crate::Library) -> Result<Self, &'static str> {
+                Ok(Self { $($name: {
+                    // SAFETY: the caller vouches for the signature.
+                    *unsafe { library.get(stringify!($name).as_bytes()) }.map_err(|_| stringify!($name))?
+                },)* })
+            }
+        }
+    };
+}
+
+pub use libloading::Library;

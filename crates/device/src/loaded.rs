@@ -1,0 +1,70 @@
+//! The shared objects that this process has loaded.
+
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ops::{ControlFlow, Range};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub struct Object<'a> {
+    /// Empty for the program itself.
+    pub path: &'a Path,
+    bias: usize,
+    headers: &'a [libc::Elf64_Phdr],
+}
+
+impl Object<'_> {
+    /// The addresses of each segment that can be read.
+    pub fn segments(&self) -> impl Iterator<Item = Range<usize>> {
+        let readable = self
+            .headers
+            .iter()
+            .filter(|it| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_R != 0);
+        readable.map(|segment| {
+            let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+            start..start + segment.p_memsz as usize
+        })
+    }
+}
+
+/// Visits objects until told to stop. None is unloaded during a visit. Allocates nothing.
+pub fn visit(mut visitor: impl FnMut(Object) -> ControlFlow<()>) {
+    type Visitor<'a> = &'a mut dyn FnMut(Object) -> ControlFlow<()>;
+
+    unsafe extern "C" fn one(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visitor: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a whole description, and the pointer that `visit` gave it.
+        unsafe {
+            let info = &*info;
+            let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
+            let object = Object {
+                path: Path::new(OsStr::from_bytes(name.to_bytes())),
+                bias: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            };
+            (*visitor.cast::<Visitor>())(object).is_break().into()
+        }
+    }
+
+    let mut visitor: Visitor = &mut visitor;
+    // SAFETY: `one` uses the pointer only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(one), (&raw mut visitor).cast()) };
+}
+
+/// The loaded libraries whose file names start with `prefix`.
+pub fn named(prefix: &str) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    visit(|object| {
+        if object
+            .path
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+        {
+            paths.push(object.path.into());
+        }
+        ControlFlow::Continue(())
+    });
+    paths
+}

@@ -1,0 +1,87 @@
+//! The CUDA driver. Its calls leave the runtime's `cudaGetLastError` alone.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::OnceLock;
+
+use crate::{Library, function_table};
+
+function_table! {
+    struct Functions {
+        cuDriverGetVersion: fn(*mut c_int) -> c_int,
+        cuGetErrorName: fn(c_int, *mut *const c_char) -> c_int,
+        cuGetErrorString: fn(c_int, *mut *const c_char) -> c_int,
+        cuPointerGetAttributes: fn(u32, *const c_int, *const *mut c_void, u64) -> c_int,
+    }
+}
+
+pub struct Driver {
+    functions: Functions,
+    _library: Library,
+}
+
+impl Driver {
+    /// `None` where no driver is installed. Opening it starts nothing on a GPU.
+    pub fn get() -> Option<&'static Self> {
+        static DRIVER: OnceLock<Option<Driver>> = OnceLock::new();
+        // SAFETY: this is NVIDIA's library, the signatures are those of cuda.h, and it is never closed.
+        let open = || unsafe {
+            let library = Library::new("libcuda.so.1").ok()?;
+            Some(Self { functions: Functions::find(&library).ok()?, _library: library })
+        };
+        DRIVER.get_or_init(open).as_ref()
+    }
+
+    /// Whether the program itself has loaded the driver.
+    pub fn is_loaded() -> bool {
+        !crate::loaded::named("libcuda.so").is_empty()
+    }
+
+    /// The newest CUDA that the driver supports, as major and minor number.
+    pub fn version(&self) -> (u32, u32) {
+        let mut version = 0;
+        // SAFETY: the call only writes the one number.
+        unsafe { (self.functions.cuDriverGetVersion)(&mut version) };
+        (version as u32 / 1000, version as u32 % 1000 / 10)
+    }
+
+    /// An error's name and description.
+    pub fn describe(&self, error: c_int) -> [String; 2] {
+        [self.functions.cuGetErrorName, self.functions.cuGetErrorString].map(|look_up| {
+            let mut text = std::ptr::null();
+            // SAFETY: on success the call stores a pointer to a static string.
+            unsafe {
+                match look_up(error, &mut text) {
+                    0 if !text.is_null() => CStr::from_ptr(text).to_string_lossy().into(),
+                    _ => format!("CUDA error {error}"),
+                }
+            }
+        })
+    }
+
+    /// Whether this is plain host memory, which the driver knows nothing of.
+    pub fn is_pageable(&self, address: u64) -> bool {
+        const MEMORY_TYPE: c_int = 2;
+        let mut memory_type = 0u32;
+        let answers = [(&raw mut memory_type).cast()];
+        // SAFETY: one attribute is asked for, and there is room for its 32-bit answer.
+        let status = unsafe {
+            (self.functions.cuPointerGetAttributes)(1, &MEMORY_TYPE, answers.as_ptr(), address)
+        };
+        status == 0 && memory_type == 0
+    }
+}
+
+/// Whether an error comes from code that ran on the GPU, and leaves the context unusable.
+pub fn is_fault(error: c_int) -> bool {
+    const ECC_UNCORRECTABLE: c_int = 214;
+    const ILLEGAL_ADDRESS: c_int = 700;
+    const LAUNCH_TIMEOUT: c_int = 702;
+    const ASSERT: c_int = 710;
+    const HARDWARE_STACK_ERROR: c_int = 714;
+    const LAUNCH_FAILED: c_int = 719;
+    matches!(
+        error,
+        ECC_UNCORRECTABLE | ILLEGAL_ADDRESS | LAUNCH_TIMEOUT | ASSERT | HARDWARE_STACK_ERROR
+            ..=LAUNCH_FAILED
+    )
+}

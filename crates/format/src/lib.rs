@@ -1,0 +1,18 @@
+//! A recording on disk: its folders, its JSON files and its event logs.
+//!
+//! `docs/format.md` describes the same layout for readers written in other languages.
+
+pub mod clock;
+mod error;
+pub mod folder;
+pub mod identity;
+pub mod json;
+pub mod log;
+pub mod metadata;
+pub mod text;
+pub mod variables;
+
+pub use error::Error;
+
+/// The format that this build writes, and the newest that it reads.
+pub const VERSION: u32 = 1;

@@ -1,0 +1,268 @@
+//! The log file as its writers share it: it grows on demand and hands out mapped pieces of itself.
+
+use std::fs::File;
+use std::io;
+use std::mem::{ManuallyDrop, offset_of};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::Release};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+
+use super::layout::{ALIGNMENT, EXITED, Flag, Header, MAGIC, SIGNALLED};
+use crate::clock::{Clock, ClockPair};
+use crate::json::within_file_size_limit;
+use crate::metadata::End;
+
+pub struct LogFile {
+    path: PathBuf,
+    clock: Clock,
+    descriptor: Mutex<Descriptor>,
+    header: Window,
+    length: Mutex<u64>,
+    streams: AtomicU32,
+    /// The windows that are plain memory, and reach the file only when they are copied there.
+    buffers: Mutex<Vec<Window>>,
+}
+
+/// A piece of the file, in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Window {
+    pub address: usize,
+    pub offset: u64,
+    pub size: usize,
+    buffered: bool,
+}
+
+/// Programs close descriptors that they did not open, and reuse the numbers. So ours is checked
+/// before each use, and never closed unless it is still ours.
+struct Descriptor {
+    file: Arc<ManuallyDrop<File>>,
+    inode: (u64, u64),
+}
+
+impl LogFile {
+    pub fn create(path: &Path, clock: Clock, start: ClockPair) -> io::Result<Arc<Self>> {
+        let file =
+            out_of_the_way(File::options().read(true).write(true).create_new(true).open(path)?);
+        let header = Window::open(&file, 0, page_size())?;
+        let flags = if header.buffered { Flag::Buffered as u32 } else { 0 };
+        let fields =
+            Header { magic: MAGIC, version: crate::VERSION, flags, start, ..Header::default() };
+        // SAFETY: the window is a fresh, aligned page that nothing else refers to yet.
+        unsafe { (header.address as *mut Header).write(fields) };
+        let log = Self {
+            path: path.into(),
+            clock,
+            descriptor: Mutex::new(Descriptor {
+                inode: inode(&file)?,
+                file: Arc::new(ManuallyDrop::new(file)),
+            }),
+            header,
+            length: Mutex::new(header.size as u64),
+            streams: AtomicU32::new(0),
+            buffers: Mutex::new(header.buffered.then_some(header).into_iter().collect()),
+        };
+        log.flush();
+        Ok(Arc::new(log))
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    pub fn set(&self, flag: Flag) {
+        let flags = self.word(offset_of!(Header, flags));
+        if flags.load(Relaxed) & flag as u32 == 0 {
+            flags.fetch_or(flag as u32, Relaxed);
+        }
+    }
+
+    pub fn count_lost(&self, events: u64) {
+        self.double_word(offset_of!(Header, lost_events)).fetch_add(events, Relaxed);
+    }
+
+    /// Notes how the process is about to end. Safe in a signal handler.
+    pub fn set_end(&self, end: End) {
+        let now = self.clock.pair();
+        self.double_word(offset_of!(Header, end_time.ticks)).store(now.ticks.0, Relaxed);
+        self.double_word(offset_of!(Header, end_time.monotonic_ns))
+            .store(now.monotonic_ns, Relaxed);
+        let word = match end {
+            End::Exit { code } => EXITED | u32::from(code as u8),
+            End::Signal { signal } => SIGNALLED | u32::from(signal as u8),
+            End::Running | End::Unknown => 0,
+        };
+        self.word(offset_of!(Header, end)).store(word, Release);
+    }
+
+    /// Copies buffered events to the file. Does nothing where the file is mapped. It waits for no
+    /// lock, so it is safe in a signal handler.
+    pub fn flush(&self) {
+        if let (Ok(buffers), Ok(descriptor)) = (self.buffers.try_lock(), self.descriptor.try_lock())
+            && !buffers.is_empty()
+            && descriptor.is_ours()
+        {
+            buffers.iter().for_each(|window| self.copy_out(&descriptor.file, window));
+        }
+    }
+
+    pub(super) fn next_stream(&self) -> u32 {
+        self.streams.fetch_add(1, Relaxed)
+    }
+
+    /// Adds at least `size` zeroed bytes to the file. Only the choice of their place is under a lock.
+    pub(super) fn grow(&self, size: usize) -> Option<Window> {
+        let size = size.next_multiple_of(page_size());
+        let reserve = || {
+            let mut length = lock(&self.length);
+            within_file_size_limit(*length + size as u64)?;
+            *length += size as u64;
+            io::Result::Ok(*length - size as u64)
+        };
+        let opened = self.file().and_then(|file| Window::open(&file, reserve()?, size));
+        let window = opened.inspect_err(|why| self.note_failure(why)).ok()?;
+        if window.buffered {
+            self.set(Flag::Buffered);
+            lock(&self.buffers).push(window);
+        }
+        Some(window)
+    }
+
+    /// Lets go of a window whose first `used` bytes are all that it will ever hold.
+    pub(super) fn close(&self, window: Window, used: usize) {
+        let kept = used.next_multiple_of(page_size());
+        if window.buffered {
+            lock(&self.buffers).retain(|open| *open != window);
+            match self.file() {
+                Ok(file) => self.copy_out(&file, &window),
+                Err(why) => self.note_failure(&why),
+            }
+        }
+        // SAFETY: `Window::open` mapped exactly this range, and its one writer is done with it.
+        let _ = unsafe { mm::munmap(window.address as *mut _, window.size) };
+        if kept < window.size
+            && let Ok(file) = self.file()
+        {
+            punch_hole(&file, window.offset + kept as u64, (window.size - kept) as u64);
+        }
+    }
+
+    fn copy_out(&self, file: &File, window: &Window) {
+        // SAFETY: a window stays mapped while it is listed or being closed. Its writer may be
+        // appending, which at worst leaves out the newest record.
+        let bytes = unsafe { std::slice::from_raw_parts(window.address as *const u8, window.size) };
+        if let Err(why) = file.write_all_at(bytes, window.offset) {
+            self.note_failure(&why);
+        }
+    }
+
+    fn note_failure(&self, why: &io::Error) {
+        let errno = why.raw_os_error().unwrap_or(Errno::IO.raw_os_error()) as u32;
+        let _ = self.word(offset_of!(Header, failure)).compare_exchange(0, errno, Relaxed, Relaxed);
+    }
+
+    fn file(&self) -> io::Result<Arc<ManuallyDrop<File>>> {
+        let mut descriptor = lock(&self.descriptor);
+        if !descriptor.is_ours() {
+            let file = out_of_the_way(File::options().read(true).write(true).open(&self.path)?);
+            if inode(&file)? != descriptor.inode {
+                return Err(Errno::STALE.into());
+            }
+            descriptor.file = Arc::new(ManuallyDrop::new(file));
+        }
+        Ok(descriptor.file.clone())
+    }
+
+    fn word(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: the offset is that of a 32-bit field of the header, which lives as long as we do.
+        unsafe { AtomicU32::from_ptr((self.header.address + offset) as *mut u32) }
+    }
+
+    fn double_word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the offset is that of a 64-bit field of the header, which lives as long as we do.
+        unsafe { AtomicU64::from_ptr((self.header.address + offset) as *mut u64) }
+    }
+}
+
+impl Drop for LogFile {
+    fn drop(&mut self) {
+        self.flush();
+        // SAFETY: `create` mapped exactly this range, and no reference into it outlives `self`.
+        let _ = unsafe { mm::munmap(self.header.address as *mut _, self.header.size) };
+        let mut descriptor = lock(&self.descriptor);
+        if descriptor.is_ours()
+            && let Some(file) = Arc::get_mut(&mut descriptor.file)
+        {
+            // SAFETY: this is the only handle, and it is not used again.
+            unsafe { ManuallyDrop::drop(file) };
+        }
+    }
+}
+
+impl Descriptor {
+    fn is_ours(&self) -> bool {
+        inode(&self.file).is_ok_and(|inode| inode == self.inode)
+    }
+}
+
+impl Window {
+    fn open(file: &File, offset: u64, size: usize) -> io::Result<Self> {
+        // The blocks are claimed first: on a full disk, a store into a sparse mapping is a SIGBUS.
+        within_file_size_limit(offset + size as u64)?;
+        match rustix::io::retry_on_intr(|| {
+            fallocate(file, FallocateFlags::empty(), offset, size as u64)
+        }) {
+            Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL | Errno::PERM) => {
+                file.write_all_at(&vec![0; size], offset)?;
+            }
+            claimed => claimed?,
+        }
+        let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        if let Ok(address) =
+            unsafe { mm::mmap(anywhere, size, access, MapFlags::SHARED, file, offset) }
+        {
+            // SAFETY: this only takes the page faults of that mapping now, and all at once.
+            match unsafe { mm::madvise(address, size, Advice::LinuxPopulateWrite) } {
+                // A store would have been a SIGBUS. Other errors only mean an older kernel.
+                Err(Errno::FAULT) => {
+                    // SAFETY: the mapping was made just above and has not been handed out.
+                    let _ = unsafe { mm::munmap(address, size) };
+                    return Err(Errno::NOSPC.into());
+                }
+                _ => return Ok(Self { address: address as usize, offset, size, buffered: false }),
+            }
+        }
+        // SAFETY: as for the shared mapping.
+        let address = unsafe { mm::mmap_anonymous(anywhere, size, access, MapFlags::PRIVATE) }?;
+        Ok(Self { address: address as usize, offset, size, buffered: true })
+    }
+}
+
+/// Gives blocks back, where the file system can.
+pub(super) fn punch_hole(file: &File, offset: u64, size: u64) {
+    let _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, size);
+}
+
+/// Moves a descriptor to a high number, so that the program's own are numbered as without us.
+fn out_of_the_way(file: File) -> File {
+    let ceiling = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024);
+    rustix::io::fcntl_dupfd_cloexec(&file, (ceiling * 7 / 8) as i32).map_or(file, File::from)
+}
+
+fn inode(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|it| (it.dev(), it.ino()))
+}
+
+fn page_size() -> usize {
+    rustix::param::page_size().max(ALIGNMENT as usize)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,22 @@
+//! `events.log`: everything that one process did, in one file that needs no clean exit.
+//!
+//! After a header the file is a row of chunks. Each belongs to one stream, and each stream has one
+//! writer at a time, which appends records to a shared mapping of its newest chunk. A record counts
+//! from the moment its first word is stored, so a kill leaves whole records followed by zeros.
+
+mod cursor;
+mod file;
+mod layout;
+mod reader;
+pub mod record;
+mod site;
+mod trim;
+mod writer;
+
+pub use cursor::Cursor;
+pub use file::LogFile;
+pub use layout::{Flag, Header, Role};
+pub use reader::{Chunk, Log, Stream, has_magic};
+pub use site::{Lane, SiteId, SiteKind};
+pub use trim::trim;
+pub use writer::StreamWriter;

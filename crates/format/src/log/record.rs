@@ -1,0 +1,180 @@
+//! The records of a log.
+//!
+//! Begins and ends are packed into one or two words. Every other record is a kind, a length and one
+//! of the structs below, some followed by text. A reader skips kinds that it does not know. Text is
+//! a 32-bit length and that many bytes, whose parts are set apart by zero bytes.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::site::{Lane, SiteId};
+use crate::clock::{ClockPair, Ticks};
+
+/// The fixed part of a general record.
+pub trait Payload: IntoBytes + Immutable {
+    const KIND: u8;
+}
+
+macro_rules! records {
+    ($(
+        $(#[$doc:meta])*
+        $kind:literal => $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? } $(+ $text:ident)?;
+    )*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+            #[repr(C)]
+            pub struct $name { $($(#[$field_doc])* pub $field: $type),* }
+
+            impl Payload for $name {
+                const KIND: u8 = $kind;
+            }
+            const _: () = assert!(size_of::<$name>() % 4 == 0);
+        )*
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Record<'a> {
+            Begin { time: Ticks, site: SiteId, lane: Lane },
+            End { time: Ticks, lane: Lane },
+            $($name($name $(, $text<'a>)?),)*
+            /// Written by a later version.
+            Unknown { kind: u8 },
+        }
+
+        impl<'a> Record<'a> {
+            /// `None` if the payload is too short for its kind.
+            pub(super) fn general(kind: u8, payload: &'a [u8]) -> Option<Self> {
+                Some(match kind {
+                    $($kind => {
+                        let (fixed, _rest) = $name::read_from_prefix(payload).ok()?;
+                        Self::$name(fixed $(, $text::read(_rest)?)?)
+                    })*
+                    _ => Self::Unknown { kind },
+                })
+            }
+        }
+    };
+}
+
+records! {
+    /// Sets the stream's time, when the step from the last does not fit a begin or an end.
+    1 => Time { time: Ticks, clock: ClockPair };
+    /// The log could not grow: the stream's later events were counted and dropped.
+    2 => Stopped { time: Ticks };
+
+    /// An event of no length.
+    16 => Mark { site: SiteId };
+    /// Sections may overlap, and stop on another thread than they started on.
+    17 => SectionStart { time: Ticks, site: SiteId, reserved: u32 };
+    18 => SectionStop { time: Ticks, site: SiteId, reserved: u32 };
+    /// The innermost span moves this many bytes.
+    19 => Bytes { bytes: u64 };
+    /// The innermost span enqueues the device operations that carry this correlation.
+    20 => Launch {
+        correlation: u32,
+        /// See [`Launch::CERTAIN`].
+        certainty: u32,
+    };
+    /// The innermost span waits for device operations.
+    21 => Await {
+        /// See [`Await::CONTEXT`].
+        scope: u32,
+        context: u32,
+        /// A queue's or an event's number.
+        target: u64,
+    };
+    /// From now on, `event` stands for all that has been enqueued on `queue`.
+    22 => EventSet { event: u64, context: u32, queue: u32 };
+    /// The launch with this correlation failed, and no operation follows.
+    23 => Refused { correlation: u32 };
+
+    32 => Site { id: SiteId, kind: u32, context: u32 } + Text;
+    /// A key and a value that the program declared.
+    33 => Declared {} + Text;
+    /// A warning's code and message.
+    34 => Note {} + Text;
+    /// The name and version of a source that attached.
+    35 => Source {} + Text;
+    /// A queue that the default queue does not wait for.
+    36 => IndependentQueue { context: u32, queue: u32 };
+    /// The name and description of an error after which the GPU accepts no more work.
+    37 => DeviceFault { time: Ticks } + Text;
+
+    48 => Allocate {
+        time: Ticks,
+        address: u64,
+        bytes: u64,
+        site: SiteId,
+        /// See [`Allocate::KOKKOS`]. Addresses are unique only within one origin.
+        origin: u32,
+    };
+    49 => Free {
+        time: Ticks,
+        address: u64,
+        /// The kernel that the freeing thread began last.
+        after: SiteId,
+        origin: u32,
+    };
+
+    /// One kernel, copy or fill on a GPU.
+    64 => Operation {
+        start: Ticks,
+        end: Ticks,
+        bytes: u64,
+        site: SiteId,
+        correlation: u32,
+        device: u32,
+        context: u32,
+        queue: u32,
+        grid: [u32; 3],
+        block: [u16; 3],
+        registers: u16,
+    };
+}
+
+impl Launch {
+    /// One operation follows, unless the process dies first.
+    pub const CERTAIN: u32 = 0;
+    /// Any number follow: the call launches a graph, or a copy that may be empty or in pieces.
+    pub const UNCERTAIN: u32 = 1;
+    /// A graph is being captured, so the call may only be adding a node to it.
+    pub const MAYBE_CAPTURED: u32 = 2;
+}
+
+impl Await {
+    /// Everything in the context.
+    pub const CONTEXT: u32 = 0;
+    /// The queue `target`.
+    pub const QUEUE: u32 = 1;
+    /// The default queue, and with it every queue that is not independent.
+    pub const DEFAULT_QUEUE: u32 = 2;
+    /// What the event `target` stands for.
+    pub const EVENT: u32 = 3;
+}
+
+impl EventSet {
+    /// Stands for the default queue, as in [`Await::DEFAULT_QUEUE`].
+    pub const DEFAULT_QUEUE: u32 = u32::MAX;
+}
+
+impl Allocate {
+    pub const KOKKOS: u32 = 0;
+    pub const API: u32 = 1;
+    /// Memory as a GPU driver hands it out, in which named arrays may lie.
+    pub const DRIVER: u32 = 2;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Text<'a>(pub &'a [u8]);
+
+impl<'a> Text<'a> {
+    fn read(bytes: &'a [u8]) -> Option<Self> {
+        let (length, rest) = u32::read_from_prefix(bytes).ok()?;
+        rest.get(..length as usize).map(Self)
+    }
+
+    /// The first `N` parts as strings. Missing ones are empty.
+    pub fn parts<const N: usize>(self) -> [String; N] {
+        let mut parts = self.0.splitn(N, |byte| *byte == 0);
+        std::array::from_fn(|_| crate::text::decode(parts.next().unwrap_or_default()))
+    }
+}

@@ -1,0 +1,79 @@
+//! Sites: the named things that events refer to by number.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// A kind and a text, numbered from 0 in the order in which a process met them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct SiteId(pub u32);
+
+impl SiteId {
+    /// Ids share a word with the lane, which leaves them 28 bits.
+    pub const LIMIT: u32 = 1 << 28;
+    /// Stands where a record has no site to name.
+    pub const NONE: Self = Self(u32::MAX);
+}
+
+macro_rules! site_kinds {
+    ($($(#[$doc:meta])* $name:ident = $code:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum SiteKind { $($(#[$doc])* $name = $code,)* }
+
+        impl SiteKind {
+            pub fn from_code(code: u32) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+site_kinds! {
+    Region = 1,
+    For = 2,
+    Reduce = 3,
+    Scan = 4,
+    /// The text has four parts: source label and space, then destination label and space.
+    Copy = 5,
+    Fence = 6,
+    Section = 7,
+    Mark = 8,
+    /// The text has two parts: space and label.
+    Allocation = 9,
+    /// A GPU kernel, and a call that launches it. The text is its symbol.
+    DeviceKernel = 10,
+    /// A GPU's copy or fill, and a call that asks for one.
+    DeviceCopy = 11,
+    /// A call that launches a whole graph of operations.
+    DeviceGraph = 12,
+    /// A call that waits for a GPU.
+    DeviceWait = 13,
+}
+
+/// Each source nests its own spans properly, but not with another source's. An end therefore names
+/// a lane, and closes the innermost span that was begun in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lane(pub(super) u8);
+
+impl Lane {
+    pub const KERNEL: Self = Self(3);
+    pub const COPY: Self = Self(4);
+    pub const FENCE: Self = Self(5);
+    pub const DEVICE_CALL: Self = Self(6);
+    pub const KOKKOS_REGION: Self = Self(7);
+    pub const API_REGION: Self = Self(8);
+    pub const VENDOR_RANGE: Self = Self(9);
+    pub const COUNT: usize = 16;
+
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
+    /// Whether spans in this lane are single calls, which cannot outlive a span around them.
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::KERNEL | Self::COPY | Self::FENCE | Self::DEVICE_CALL)
+    }
+}

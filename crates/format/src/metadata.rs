@@ -1,0 +1,93 @@
+//! The JSON files of a recording: `wakeline.json` for the run, `metadata.json` for each process.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::identity::Identity;
+
+/// `wakeline.json`, whose presence makes a folder a recording.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub format: u32,
+    #[serde(default)]
+    pub wakeline: String,
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// The process that `wakeline run` started. Absent when the agent was attached by hand.
+    #[serde(default)]
+    pub program: Option<Identity>,
+    /// How that process ended, once its supervisor has seen it.
+    #[serde(default)]
+    pub end: Option<SeenEnd>,
+    /// What the launcher knew would go unrecorded.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+}
+
+impl Run {
+    pub fn new(command: Vec<String>) -> Self {
+        let wakeline = env!("CARGO_PKG_VERSION").into();
+        Self { format: crate::VERSION, wakeline, command, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum End {
+    Exit { code: i32 },
+    Signal { signal: i32 },
+    Running,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeenEnd {
+    #[serde(flatten)]
+    pub end: End,
+    pub monotonic_ns: u64,
+}
+
+/// A gap in what was recorded. The message names the cause and the cure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+}
+
+/// `metadata.json`, written before a process's first event.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub format: u32,
+    pub command: Vec<String>,
+    pub executable: String,
+    pub directory: String,
+    pub host: String,
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub parent_pid: u32,
+    /// True for a copy made by `fork`, which begins inside whatever its parent had open.
+    pub forked: bool,
+    pub rank: Option<u32>,
+    pub started_unix_ns: u64,
+    pub cpu: Cpu,
+    pub versions: BTreeMap<String, String>,
+    pub environment: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cpu {
+    pub model: Option<String>,
+    pub arch: String,
+    /// The processors that are online, and those that the process may run on, as `0-3,8`.
+    pub online: Option<String>,
+    pub allowed: Option<String>,
+}

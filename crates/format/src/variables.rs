@@ -1,0 +1,10 @@
+//! The environment variables through which the launcher talks to the agent.
+
+/// The folder to record into.
+pub const OUTPUT: &str = "WAKELINE_OUTPUT";
+/// `off` keeps the agent from loading any GPU tracing library.
+pub const GPU: &str = "WAKELINE_GPU";
+/// The launcher's note to the agent that it is to serve as the Kokkos tool.
+pub const KOKKOS_TOOLS: &str = "KOKKOS_TOOLS_LIBS";
+/// What Kokkos before 3.7 reads in place of [`KOKKOS_TOOLS`].
+pub const OLD_KOKKOS_TOOLS: &str = "KOKKOS_PROFILE_LIBRARY";
