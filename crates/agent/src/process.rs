@@ -133,7 +133,7 @@ fn join_recording(metadata: &Metadata) -> Result<Recording, Error> {
     let root = match lifecycle::settings().output.as_ref().or(CHOSEN.get()) {
         Some(root) => root,
         None => {
-            let name = Recording::reserve_default(&metadata.executable, metadata.identity.pid)?;
+            let name = Recording::reserve_default(&metadata.executable)?;
             let word = shell_word(name.as_os_str().as_encoded_bytes());
             say(&format!("recording into {}; read it with `wakeline report {word}`", shown(&name)));
             CHOSEN.get_or_init(|| std::path::absolute(&name).unwrap_or(name))

@@ -27,7 +27,7 @@ pub fn shorten(names: &[&str]) -> Vec<String> {
             words if words.is_empty() => core.clone(),
             words => format!("{core}<{}>", words.join(", ")),
         },
-        _ => names[index].into(),
+        _ => names[index].replace("Kokkos::View::initialization [", "View init ["),
     };
     (0..names.len()).map(short).collect()
 }
@@ -145,7 +145,7 @@ mod tests {
             "Pi",
             "2D stencil",
             "Solver::step",
-            "Kokkos::View::initialization [temperature]",
+            "Kokkos::View::destruction [temperature]",
             "Kokkos::deep_copy<Cuda>: fence before the copy",
             "temperature_mirror (Host) -> temperature (Cuda)",
             "update the halo cells (west)",

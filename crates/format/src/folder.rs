@@ -75,10 +75,10 @@ impl Recording {
         Ok(recording)
     }
 
-    /// Takes a folder named after the program and a pid, which no other run can also get.
-    pub fn reserve_default(program: &str, pid: u32) -> Result<PathBuf, Error> {
+    /// Takes a folder named after the program, which no other run can also get.
+    pub fn reserve_default(program: &str) -> Result<PathBuf, Error> {
         let name = text::file_stem(program.rsplit('/').next().unwrap_or_default(), 32);
-        create_numbered(Path::new(""), &format!("wakeline-{name}-{pid}"))
+        create_numbered(Path::new(""), &format!("wakeline-{name}"))
     }
 
     pub fn root(&self) -> &Path {

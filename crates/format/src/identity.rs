@@ -32,6 +32,13 @@ impl Identity {
         })
     }
 
+    /// Whether the process was one of this machine's, and is gone.
+    pub fn has_ended_here(&self) -> bool {
+        let own = Self::own();
+        let is_local = (&own.boot_id, &own.pid_namespace) == (&self.boot_id, &self.pid_namespace);
+        is_local && !own.boot_id.is_empty() && !self.is_running()
+    }
+
     /// False too when the process belongs to another machine, where we cannot look.
     pub fn is_running(&self) -> bool {
         Self::of(self.pid).as_ref() == Some(self) && Status::of(self.pid).is_some_and(|s| s.alive)

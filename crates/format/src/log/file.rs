@@ -224,9 +224,8 @@ impl Window {
         }
         let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        if let Ok(address) =
-            unsafe { mm::mmap(anywhere, size, access, MapFlags::SHARED, file, offset) }
-        {
+        let mapped = unsafe { mm::mmap(anywhere, size, access, MapFlags::SHARED, file, offset) };
+        if let Ok(address) = mapped {
             // SAFETY: this only takes the page faults of that mapping now, and all at once.
             match unsafe { mm::madvise(address, size, Advice::LinuxPopulateWrite) } {
                 // A store would have been a SIGBUS. Other errors only mean an older kernel.

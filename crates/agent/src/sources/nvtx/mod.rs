@@ -94,10 +94,10 @@ impl Message for *const c_char {
 
 impl Message for *const wchar_t {
     unsafe fn site(self, thread: &mut Thread, kind: SiteKind) -> Option<SiteId> {
-        // SAFETY: see the module's comment.
         let units = if self.is_null() {
             &[]
         } else {
+            // SAFETY: see the module's comment.
             unsafe { std::slice::from_raw_parts(self.cast(), libc::wcslen(self)) }
         };
         let text: String = units

@@ -1,0 +1,43 @@
+//! Builds the agent and hands it to the command to embed, because `cargo install` carries only
+//! binaries.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
+    let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
+    for input in ["crates/agent", "crates/device", "crates/format", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
+
+    // A folder of its own, since the outer cargo has the usual one locked. All profiles share it.
+    let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
+    let build = out.ancestors().nth(4).unwrap_or(&out).join("embedded-agent");
+    let status = Command::new(variable("CARGO"))
+        .args([
+            "build",
+            "--package",
+            "wakeline-agent",
+            "--profile",
+            "agent",
+            "--target",
+            &target,
+            "--target-dir",
+        ])
+        .arg(&build)
+        .current_dir(&workspace)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("cargo can be run");
+    assert!(status.success(), "the agent did not build");
+
+    let agent =
+        fs::read(build.join(target).join("agent/libwakeline.so")).expect("the agent was built");
+    let mut hasher = DefaultHasher::new();
+    agent.hash(&mut hasher);
+    println!("cargo::rustc-env=WAKELINE_AGENT_HASH={:016x}", hasher.finish());
+    fs::write(out.join("libwakeline.so"), agent).expect("the build folder can be written");
+}

@@ -1,0 +1,145 @@
+//! `wakeline doctor`: what can be recorded here, what cannot, and the cure.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow, ensure};
+use wakeline_analysis::analyse;
+use wakeline_analysis::render::page::{BAD, BOLD, CAUTION, DIM, Page};
+use wakeline_device::nvidia::cupti::{self, Cupti};
+use wakeline_device::nvidia::driver::Driver;
+use wakeline_format::clock::Clock;
+use wakeline_format::text::shown;
+
+use super::demo::solver;
+use crate::launch::agent;
+use crate::launch::environment::{Environment, Gpu};
+use crate::output;
+use crate::supervisor::{self, Options};
+
+enum Verdict {
+    Works,
+    /// The machine has nothing of the kind.
+    Absent,
+    Limited,
+    Broken,
+}
+
+/// Fails only when nothing at all can be recorded.
+pub fn run() -> Result<ExitCode> {
+    let mut findings = Vec::new();
+    let agent = agent::while_we_live();
+    findings.push(match &agent {
+        Ok(path) => (Verdict::Works, "agent", shown(path)),
+        Err(why) => (Verdict::Broken, "agent", format!("{why}.")),
+    });
+    if let Ok(agent) = &agent {
+        findings
+            .push(trial().unwrap_or_else(|why| (Verdict::Broken, "recording", format!("{why}."))));
+        let conflicts = Environment::new(agent, Gpu::On, &[]).warnings;
+        findings.extend(
+            conflicts
+                .into_iter()
+                .map(|conflict| (Verdict::Limited, "other tools", conflict.message)),
+        );
+    }
+    findings.push(match Clock::detect() {
+        Clock::Counter => (Verdict::Works, "clock", "The processor's cycle counter.".into()),
+        Clock::Monotonic => (
+            Verdict::Limited,
+            "clock",
+            "There is no steady cycle counter, so each event costs a clock_gettime.".into(),
+        ),
+    });
+    findings.push((Verdict::Works, "Kokkos", "3.4 to 5.x, in a dynamically linked program, if built with Kokkos_ENABLE_LIBDL (the default).".into()));
+    findings.push(nvidia());
+
+    let mut page = Page::default();
+    for (verdict, subject, text) in &findings {
+        let (style, word) = match verdict {
+            Verdict::Works => (BOLD, "ok"),
+            Verdict::Absent => (DIM, "none"),
+            Verdict::Limited => (CAUTION, "limited"),
+            Verdict::Broken => (BAD, "broken"),
+        };
+        page.paragraph(style, &format!("{word:<9}{subject:<13}"), text);
+    }
+    output::print(&page.finish())?;
+    let is_broken = findings.iter().any(|(verdict, ..)| matches!(verdict, Verdict::Broken));
+    Ok(if is_broken { crate::FAILURE.into() } else { ExitCode::SUCCESS })
+}
+
+/// Records one step of the demo for real, in this folder if we can, since file systems differ.
+fn trial() -> Result<(Verdict, &'static str, String)> {
+    let name = format!(".wakeline-doctor-{}", std::process::id());
+    let record = |parent: &Path| {
+        let options = Options { output: Some(parent.join(&name)), force: false, gpu: Gpu::Off };
+        supervisor::record(
+            std::env::current_exe()?,
+            &[solver::NAME.into(), solver::TRIAL.into()],
+            &options,
+        )
+    };
+    let (finished, is_here) = match record(Path::new(".")) {
+        Ok(finished) => (finished, true),
+        Err(_) => (record(&std::env::temp_dir())?, false),
+    };
+    let report = analyse(&finished.recording);
+    let _ = finished.recording.clear();
+    finished.recording.discard();
+
+    let report = report?;
+    let process = report.processes.first().ok_or_else(|| {
+        anyhow!("the agent did not load into a trial program. Check WAKELINE_AGENT and LD_PRELOAD")
+    })?;
+    ensure!(process.ended_well(), "a trial program failed under the agent. Please report this");
+    let problem = report
+        .warnings
+        .iter()
+        .find(|warning| matches!(warning.code.as_str(), "buffered-log" | "lost-events"));
+    Ok(match problem {
+        _ if !is_here => (
+            Verdict::Limited,
+            "recording",
+            "It works, but this folder cannot be written. Give -o another.".into(),
+        ),
+        Some(warning) => (Verdict::Limited, "recording", warning.message.clone()),
+        None => (
+            Verdict::Works,
+            "recording",
+            "A trial program was recorded in this folder and read back.".into(),
+        ),
+    })
+}
+
+fn nvidia() -> (Verdict, &'static str, String) {
+    const SUBJECT: &str = "NVIDIA GPUs";
+    let Some((major, minor)) = Driver::get().map(Driver::version) else {
+        return (
+            Verdict::Absent,
+            SUBJECT,
+            "No driver (libcuda.so.1) is installed. On a cluster, ask again on a GPU node.".into(),
+        );
+    };
+    let mut first_failure = None;
+    for candidate in Cupti::candidates() {
+        match candidate {
+            Ok(Cupti { path, version, .. }) => {
+                return (
+                    Verdict::Works,
+                    SUBJECT,
+                    format!(
+                        "Driver for CUDA {major}.{minor}; CUPTI {version} from {}",
+                        shown(&path)
+                    ),
+                );
+            }
+            Err(why) => _ = first_failure.get_or_insert(why),
+        }
+    }
+    (
+        Verdict::Limited,
+        SUBJECT,
+        format!("GPU work cannot be recorded: {}.", first_failure.unwrap_or(cupti::Error::Missing)),
+    )
+}

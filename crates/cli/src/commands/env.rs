@@ -1,0 +1,47 @@
+//! `wakeline env`: the variables that attach the agent, for where `run` cannot go.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use wakeline_format::Error;
+use wakeline_format::folder::{Occupant, Recording};
+use wakeline_format::text::{shell_word, shown};
+
+use crate::launch::agent;
+use crate::launch::environment::{Environment, Gpu};
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(after_help = "Use it as: eval \"$(wakeline env -o RUN)\"")]
+pub struct Arguments {
+    /// The folder that all later programs record into [default: a new one for each, wakeline-PROGRAM]
+    #[arg(short, long, value_name = "RUN")]
+    output: Option<PathBuf>,
+    /// Trace GPU work. `off` never loads a vendor's tracing library
+    #[arg(long, value_enum, default_value = "on")]
+    gpu: Gpu,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let mut environment = Environment::new(&agent::on_disk()?, arguments.gpu, &[]);
+    if let Some(folder) = arguments.output {
+        match Recording::occupant(&folder)? {
+            Occupant::Nothing => environment.record_into(&folder),
+            Occupant::Recording(_) => {
+                bail!("{} holds an earlier recording. Give -o another folder", shown(&folder))
+            }
+            Occupant::Other => bail!(Error::Occupied(folder)),
+        }
+    }
+    for warning in &environment.warnings {
+        output::remark(&format!("wakeline: {}\n", warning.message));
+    }
+    let lines = environment.changes.iter().map(|(variable, value)| match value {
+        Some(value) => format!("export {variable}={}\n", shell_word(value.as_bytes())),
+        None => format!("unset {variable}\n"),
+    });
+    output::print(&lines.collect::<String>())?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,7 @@
+//! One module for each verb.
+
+pub mod demo;
+pub mod doctor;
+pub mod env;
+pub mod report;
+pub mod run;

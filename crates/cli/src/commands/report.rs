@@ -1,0 +1,84 @@
+//! `wakeline report`: a recording as text or JSON.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use wakeline_analysis::selection::{Order, Selection};
+use wakeline_analysis::{analyse, render};
+use wakeline_format::folder::Recording;
+
+use crate::output;
+
+pub const DEFAULT_TOP: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The recording's folder. The program may still be running
+    #[arg(value_name = "RUN")]
+    recording: PathBuf,
+    /// Print JSON, with whole names and exact numbers
+    #[arg(long)]
+    json: bool,
+    /// Order rows by this column, the largest first
+    #[arg(long, value_enum, default_value = "wall", ignore_case = true)]
+    sort: Column,
+    /// Show this many rows of each table; 0 shows all [default: 20, and all in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Show only names that hold this text, in any case; * and ? are wildcards
+    #[arg(long, value_name = "TEXT", visible_alias = "name")]
+    filter: Option<String>,
+    /// Show only this process
+    #[arg(long)]
+    pid: Option<u32>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Column {
+    Wall,
+    Total,
+    #[value(alias = "gpu")]
+    Device,
+    Count,
+    Mean,
+    Median,
+    P99,
+    Bytes,
+    Name,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let mut report = analyse(&Recording::open(&arguments.recording)?)?;
+    if let Some(pid) = arguments.pid {
+        let known: Vec<_> =
+            report.processes.iter().take(20).map(|process| process.pid.to_string()).collect();
+        report.processes.retain(|process| process.pid == pid);
+        if report.processes.is_empty() {
+            bail!("no process {pid} was recorded. Give --pid one of: {}", known.join(", "));
+        }
+    }
+    let order = match arguments.sort {
+        Column::Wall => Order::Wall,
+        Column::Total => Order::Total,
+        Column::Device => Order::Device,
+        Column::Count => Order::Count,
+        Column::Mean => Order::Mean,
+        Column::Median => Order::Median,
+        Column::P99 => Order::P99,
+        Column::Bytes => Order::Bytes,
+        Column::Name => Order::Name,
+    };
+    let top = arguments.top.or((!arguments.json).then_some(DEFAULT_TOP)).filter(|top| *top > 0);
+    let selection = Selection { order, top, filter: arguments.filter };
+    if arguments.json {
+        for process in &mut report.processes {
+            process.rows = selection.ordered(std::mem::take(&mut process.rows));
+            process.rows.truncate(selection.limit());
+        }
+        output::print_json(&report)?;
+    } else {
+        output::print(&render::report(&report, &selection))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

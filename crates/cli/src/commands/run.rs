@@ -1,0 +1,49 @@
+//! `wakeline run`: record a program, and end as it ended.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use wakeline_analysis::{analyse, render};
+
+use crate::launch::program;
+use crate::output;
+use crate::supervisor::{self, Finished, Options};
+
+/// The status when Wakeline itself fails, as `env` and `timeout` have it.
+pub const FAILURE: u8 = 125;
+
+#[derive(clap::Args)]
+#[command(override_usage = "wakeline run [OPTIONS] -- PROGRAM [ARGS]...")]
+pub struct Arguments {
+    #[command(flatten)]
+    options: Options,
+    /// Print no summary at the end
+    #[arg(short, long)]
+    quiet: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let executable = program::find(&arguments.command[0])?;
+    let finished = supervisor::record(executable, &arguments.command, &arguments.options)?;
+    if !arguments.quiet {
+        // Even a bug in the summary must not change the program's status.
+        let _ = std::panic::catch_unwind(|| summarise(&finished));
+    }
+    Ok(supervisor::end_like(finished.end))
+}
+
+fn summarise(Finished { recording, .. }: &Finished) {
+    match analyse(recording) {
+        Ok(report) => {
+            output::remark(&render::summary(&report, recording.root().as_os_str().as_bytes()))
+        }
+        // The supervisor has already said that the folder is gone.
+        Err(why) if why.is_not_found() => {}
+        Err(why) => output::complain(&why),
+    }
+}

@@ -1,0 +1,141 @@
+//! Putting the agent where the loader can map it.
+
+use std::env;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use rustix::fs::{MemfdFlags, StatVfsMountFlags};
+use wakeline_format::json::within_file_size_limit;
+use wakeline_format::text::shown;
+
+const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwakeline.so"));
+const NAME: &str = "libwakeline.so";
+const OVERRIDE: &str = "WAKELINE_AGENT";
+
+/// The user's choice, else an installed copy, else the embedded one in a cache.
+pub fn on_disk() -> Result<PathBuf> {
+    if let Some(chosen) = env::var_os(OVERRIDE).and_then(|path| std::path::absolute(path).ok()) {
+        return match check(&chosen) {
+            Ok(()) => Ok(chosen),
+            Err(why) => bail!(
+                "{OVERRIDE} names {}, which cannot be loaded: {why}. Correct it or unset it",
+                shown(&chosen)
+            ),
+        };
+    }
+    let installed = env::current_exe()
+        .ok()
+        .and_then(|path| Some(path.parent()?.parent()?.join("lib").join(NAME)));
+    if let Some(installed) = installed.filter(|path| check(path).is_ok()) {
+        return Ok(installed);
+    }
+    let mut failures = Vec::new();
+    for cache in caches() {
+        match write_to(&cache) {
+            Ok(path) => return Ok(path),
+            Err(why) => failures.push(format!("{}: {why}", shown(&cache))),
+        }
+    }
+    bail!(
+        "found no place for {NAME} ({}). Set XDG_CACHE_HOME to a folder that allows programs",
+        failures.join("; ")
+    )
+}
+
+/// As [`on_disk`], but with nowhere to write it the agent is served from our own memory. That path
+/// lasts only as long as this process.
+pub fn while_we_live() -> Result<PathBuf> {
+    on_disk().or_else(|why| {
+        let in_memory = || {
+            within_file_size_limit(EMBEDDED.len() as u64)?;
+            let mut file = File::from(rustix::fs::memfd_create(NAME, MemfdFlags::CLOEXEC)?);
+            file.write_all(EMBEDDED)?;
+            let descriptor = Box::leak(Box::new(file)).as_raw_fd();
+            io::Result::Ok(format!("/proc/{}/fd/{descriptor}", std::process::id()).into())
+        };
+        if env::var_os(OVERRIDE).is_some() {
+            Err(why)
+        } else {
+            in_memory().map_err(|_| anyhow!(why))
+        }
+    })
+}
+
+fn caches() -> Vec<PathBuf> {
+    let folder =
+        |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let own = [
+        folder("XDG_CACHE_HOME"),
+        folder("HOME").map(|home| home.join(".cache")),
+        folder("XDG_RUNTIME_DIR"),
+    ];
+    let shared = [folder("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into())];
+    let mine = format!("wakeline-{}", rustix::process::geteuid().as_raw());
+    (own.into_iter().flatten().map(|cache| cache.join("wakeline")))
+        .chain(shared.into_iter().flatten().map(|cache| cache.join(&mine)))
+        .collect()
+}
+
+fn write_to(cache: &Path) -> io::Result<PathBuf> {
+    check_name(cache)?;
+    let folder = cache.join(env!("WAKELINE_AGENT_HASH"));
+    for level in [cache, &folder] {
+        DirBuilder::new().recursive(true).mode(0o700).create(level)?;
+        // Whoever can write here can run code in our programs.
+        let entry = level.symlink_metadata()?;
+        if !entry.is_dir()
+            || entry.uid() != rustix::process::geteuid().as_raw()
+            || entry.mode() & 0o022 != 0
+        {
+            return Err(io::Error::other("others can write there"));
+        }
+    }
+    check_mount(&folder)?;
+    let path = folder.join(NAME);
+    if !path.metadata().is_ok_and(|file| file.len() == EMBEDDED.len() as u64) {
+        within_file_size_limit(EMBEDDED.len() as u64)?;
+        let draft = path.with_extension(format!(
+            "{}-{}",
+            std::process::id(),
+            wakeline_format::clock::unix_ns()
+        ));
+        let mut file = File::options().write(true).create_new(true).mode(0o500).open(&draft)?;
+        let written = file
+            .write_all(EMBEDDED)
+            .and_then(|()| file.sync_all())
+            .and_then(|()| fs::rename(&draft, &path));
+        written.inspect_err(|_| _ = fs::remove_file(&draft))?;
+    }
+    Ok(path)
+}
+
+/// The loader only warns about a library that it cannot load, and the program runs unrecorded.
+fn check(path: &Path) -> io::Result<()> {
+    let mut magic = [0; 4];
+    io::Read::read_exact(&mut File::open(path)?, &mut magic)?;
+    if magic != object::elf::ELFMAG {
+        return Err(io::Error::other("it is not a shared library"));
+    }
+    check_name(path).and_then(|()| check_mount(path))
+}
+
+fn check_name(path: &Path) -> io::Result<()> {
+    match path.as_os_str().as_bytes().iter().any(|byte| b" :;$".contains(byte)) {
+        true => {
+            Err(io::Error::other("LD_PRELOAD cannot hold a path with a space, `:`, `;` or `$`"))
+        }
+        false => Ok(()),
+    }
+}
+
+fn check_mount(path: &Path) -> io::Result<()> {
+    match rustix::fs::statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        true => Err(io::Error::other("it is mounted noexec")),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,115 @@
+//! The variables that attach the agent: it is preloaded, and named to each runtime.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use wakeline_device::nvidia::{CUDA_INJECTION, NVTX_INJECTION};
+use wakeline_format::metadata::Warning;
+use wakeline_format::text::shown;
+use wakeline_format::variables::{GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OUTPUT};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Gpu {
+    On,
+    Off,
+}
+
+#[derive(Default)]
+pub struct Environment {
+    /// `None` unsets the variable.
+    pub changes: Vec<(&'static str, Option<OsString>)>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Environment {
+    /// `arguments` are the program's own. The recording's folder is named later, by `record_into`.
+    pub fn new(agent: &Path, gpu: Gpu, arguments: &[OsString]) -> Self {
+        let mut environment = Self::default();
+        environment.preload(agent);
+        environment.name_to_kokkos(agent, arguments);
+        environment.inject(NVTX_INJECTION, agent, "NVTX ranges are");
+        match gpu {
+            Gpu::On => environment.inject(CUDA_INJECTION, agent, "GPU work is"),
+            Gpu::Off if other_tool(CUDA_INJECTION).is_none() => environment.unset(CUDA_INJECTION),
+            Gpu::Off => {}
+        }
+        environment.set(GPU, if gpu == Gpu::On { "on" } else { "off" });
+        environment
+    }
+
+    pub fn record_into(&mut self, folder: &Path) {
+        self.set(OUTPUT, std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
+    }
+
+    fn preload(&mut self, agent: &Path) {
+        let earlier = env::var_os("LD_PRELOAD").unwrap_or_default();
+        let libraries =
+            earlier.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
+        let mut libraries: Vec<_> =
+            libraries.filter(|library| !library.is_empty() && !is_agent(library)).collect();
+        libraries.push(agent.as_os_str());
+        self.set("LD_PRELOAD", libraries.join(OsStr::new(":")));
+
+        // A program built with AddressSanitizer refuses to start when any other library comes first.
+        let mut options = OsString::from("verify_asan_link_order=0");
+        if let Some(own) = env::var_os("ASAN_OPTIONS") {
+            options.extend([":".into(), own]);
+        }
+        self.set("ASAN_OPTIONS", options);
+    }
+
+    /// Kokkos loads one tool, and some versions abort when they are told of two.
+    fn name_to_kokkos(&mut self, agent: &Path, arguments: &[OsString]) {
+        self.unset(OLD_KOKKOS_TOOLS);
+        if arguments.iter().any(|argument| argument.as_bytes().starts_with(b"--kokkos-tools-lib")) {
+            let message = "Kokkos is not recorded: the program's --kokkos-tools-libs option names a tool, and Kokkos loads only one. Leave the option out.";
+            self.warnings.push(Warning::new("kokkos-tool-kept", message));
+            return self.unset(KOKKOS_TOOLS);
+        }
+        if let Some((variable, tool)) =
+            [KOKKOS_TOOLS, OLD_KOKKOS_TOOLS].into_iter().find_map(|it| Some((it, other_tool(it)?)))
+        {
+            let message = format!(
+                "Kokkos loads only one tool, so Wakeline took the place of {tool}, which {variable} names. To use that one, run without Wakeline."
+            );
+            self.warnings.push(Warning::new("kokkos-tool-replaced", message));
+        }
+        self.set(KOKKOS_TOOLS, agent);
+    }
+
+    /// A profiler that started us, such as nsys, has set these, and keeps them.
+    fn inject(&mut self, variable: &'static str, agent: &Path, subject: &str) {
+        match other_tool(variable) {
+            None => self.set(variable, agent),
+            Some(tool) => {
+                let message = format!(
+                    "{subject} not recorded: {variable} names another tool, {tool}, which keeps its place. Run without it."
+                );
+                self.warnings.push(Warning::new("other-profiler", message));
+            }
+        }
+    }
+
+    fn set(&mut self, variable: &'static str, value: impl Into<OsString>) {
+        self.changes.push((variable, Some(value.into())));
+    }
+
+    fn unset(&mut self, variable: &'static str) {
+        if env::var_os(variable).is_some() {
+            self.changes.push((variable, None));
+        }
+    }
+}
+
+fn other_tool(variable: &str) -> Option<String> {
+    env::var_os(variable)
+        .filter(|tool| !tool.is_empty() && !is_agent(tool))
+        .map(|tool| shown(Path::new(&tool)))
+}
+
+/// True of what an earlier `wakeline env` or an outer `wakeline run` has set.
+fn is_agent(library: &OsStr) -> bool {
+    Path::new(library).ends_with("libwakeline.so")
+}

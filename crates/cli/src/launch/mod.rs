@@ -1,0 +1,7 @@
+//! All that must be settled before a program starts: where it is, where the agent is, where the
+//! recording goes, and the environment that ties them together.
+
+pub mod agent;
+pub mod destination;
+pub mod environment;
+pub mod program;

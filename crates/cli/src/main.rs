@@ -1,0 +1,67 @@
+//! The `wakeline` command.
+
+mod commands;
+mod launch;
+mod output;
+mod supervisor;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A flight recorder for GPU and HPC programs.
+#[derive(Parser)]
+#[command(
+    name = "wakeline",
+    version,
+    after_help = "Start with `wakeline demo`, then `wakeline run -- ./your-program`."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record a program, and end as it ended
+    Run(commands::run::Arguments),
+    /// Show where time and memory went, and how the program ended
+    Report(commands::report::Arguments),
+    /// Print the variables that attach the recorder without `run`
+    Env(commands::env::Arguments),
+    /// Check what can be recorded on this machine
+    Doctor,
+    /// Record a small built-in solver and show its report
+    Demo(commands::demo::Arguments),
+}
+
+/// The status of our own errors. `run` has others, since low numbers belong to its program.
+const FAILURE: u8 = 2;
+
+fn main() -> ExitCode {
+    match std::env::args_os().next().as_deref().and_then(|name| name.to_str()) {
+        Some(supervisor::witness::NAME) => return supervisor::witness::serve(),
+        Some(commands::demo::solver::NAME) => return commands::demo::solver::main(),
+        _ => {}
+    }
+    let is_run = std::env::args_os().nth(1).is_some_and(|verb| verb == "run");
+    let failure = if is_run { commands::run::FAILURE } else { FAILURE };
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(message) => {
+            let _ = message.print();
+            return if message.use_stderr() { failure.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    let outcome = match arguments.command {
+        Command::Run(arguments) => commands::run::run(arguments),
+        Command::Report(arguments) => commands::report::run(arguments),
+        Command::Env(arguments) => commands::env::run(arguments),
+        Command::Doctor => commands::doctor::run(),
+        Command::Demo(arguments) => commands::demo::run(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::complain(&error);
+        error.downcast_ref().map_or(failure, launch::program::Error::status).into()
+    })
+}

@@ -1,0 +1,35 @@
+//! Printing. Colours are dropped for a pipe and under `NO_COLOR`, and a reader that has gone away,
+//! as `head` does, is no error.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Result, anyhow};
+use wakeline_format::text::printable;
+
+pub fn print(text: &str) -> Result<()> {
+    settle(anstream::stdout().write_all(text.as_bytes()))
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from);
+    settle(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
+}
+
+/// To stderr, which leaves stdout to the recorded program.
+pub fn remark(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+pub fn complain(error: &impl std::fmt::Display) {
+    remark(&format!("wakeline: {}.\n", printable(&error.to_string())));
+}
+
+fn settle(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(why) if why.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow!("cannot write the output: {why}"))
+        }
+        _ => Ok(()),
+    }
+}

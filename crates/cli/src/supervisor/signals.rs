@@ -1,0 +1,173 @@
+//! Standing between a program and whoever started us, so that neither can tell.
+//!
+//! The program stays in our process group, so the terminal's signals reach it directly. A signal
+//! that was sent to us alone is passed on. We stop when job control stops it, and end as it ended.
+
+use std::ffi::c_int;
+use std::io;
+use std::mem::zeroed;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use libc::{SIG_DFL, SIG_IGN, SIGCHLD, SIGCONT, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, sigset_t};
+use wakeline_format::metadata::End;
+
+use super::witness::Witness;
+
+/// Rust ignores SIGPIPE before `main`, so what we inherited must be read before that.
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn read_sigpipe() {
+        // SAFETY: this only changes our own disposition, as Rust is about to.
+        PIPE_WAS_IGNORED.store(unsafe { libc::signal(SIGPIPE, SIG_IGN) } == SIG_IGN, Relaxed);
+    }
+    read_sigpipe
+};
+
+pub struct Relay {
+    child: libc::pid_t,
+    witness: Option<Witness>,
+    inherited_mask: sigset_t,
+}
+
+impl Relay {
+    /// Starts the program with the signal mask and dispositions that we inherited.
+    pub fn start(mut command: Command) -> io::Result<Self> {
+        // SAFETY: the calls change only our own signal state, and those after the fork are
+        // async-signal-safe.
+        unsafe {
+            let mut inherited_mask = zeroed();
+            libc::sigprocmask(libc::SIG_BLOCK, &all_signals(), &mut inherited_mask);
+            let on_child = libc::signal(SIGCHLD, SIG_DFL);
+            command.pre_exec(move || {
+                libc::signal(SIGCHLD, on_child);
+                libc::signal(
+                    SIGPIPE,
+                    if PIPE_WAS_IGNORED.load(Relaxed) { SIG_IGN } else { SIG_DFL },
+                );
+                libc::sigprocmask(libc::SIG_SETMASK, &inherited_mask, null_mut());
+                Ok(())
+            });
+            let child = command.spawn()?.id() as libc::pid_t;
+            Ok(Self { child, witness: Witness::start().ok(), inherited_mask })
+        }
+    }
+
+    pub fn child(&self) -> u32 {
+        self.child as u32
+    }
+
+    pub fn wait(&mut self) -> End {
+        let (mut stop_asked, mut is_stopped) = (None, false);
+        loop {
+            // SAFETY: every pointer is to a local, and the pid is that of our unreaped child.
+            unsafe {
+                let mut status = 0;
+                while libc::waitpid(
+                    self.child,
+                    &mut status,
+                    libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED,
+                ) > 0
+                {
+                    if libc::WIFEXITED(status) {
+                        return End::Exit { code: libc::WEXITSTATUS(status) };
+                    } else if libc::WIFSIGNALED(status) {
+                        return End::Signal { signal: libc::WTERMSIG(status) };
+                    }
+                    is_stopped = libc::WIFSTOPPED(status);
+                }
+                // Only a stop that we were sent too: after any other, nobody would continue us.
+                if let Some(signal) = stop_asked.take_if(|_| is_stopped) {
+                    take_default_action(signal);
+                }
+                let mut info = zeroed();
+                match libc::sigwaitinfo(&all_signals(), &mut info) {
+                    -1 | SIGCHLD => continue,
+                    signal @ (SIGTSTP | SIGTTIN | SIGTTOU) => stop_asked = Some(signal),
+                    SIGCONT => stop_asked = None,
+                    _ => {}
+                }
+                if !self.program_has_it(&info) {
+                    libc::kill(self.child, info.si_signo);
+                }
+            }
+        }
+    }
+
+    fn program_has_it(&mut self, info: &libc::siginfo_t) -> bool {
+        let seen = self.witness.as_mut().and_then(|witness| witness.has_had(info.si_signo).ok());
+        if seen.is_none() {
+            self.witness = None;
+        }
+        let went_to_group = seen.unwrap_or(info.si_code == libc::SI_KERNEL);
+        // SAFETY: these only read. A signal from `kill` carries its sender.
+        unsafe {
+            // What the program sends to its parent, or we raise ourselves, is not meant for it.
+            let is_internal =
+                info.si_code <= 0 && [self.child, libc::getpid()].contains(&info.si_pid());
+            is_internal || went_to_group && libc::getpgid(self.child) == libc::getpgrp()
+        }
+    }
+}
+
+/// Signals that came too late for the program are dropped, and we can be interrupted again.
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.witness = None;
+        // SAFETY: the calls change only our own signal state.
+        unsafe {
+            while libc::sigtimedwait(&all_signals(), null_mut(), &zeroed()) > 0 {}
+            libc::signal(libc::SIGXFSZ, SIG_IGN);
+            libc::sigprocmask(libc::SIG_SETMASK, &self.inherited_mask, null_mut());
+        }
+    }
+}
+
+/// Gives the program's status, or dies of its signal. Our own core file would overwrite its one.
+pub fn end_like(end: End) -> ExitCode {
+    match end {
+        End::Exit { code } => (code as u8).into(),
+        End::Signal { signal } => {
+            let _ = rustix::process::set_dumpable_behavior(
+                rustix::process::DumpableBehavior::NotDumpable,
+            );
+            take_default_action(signal);
+            // The first process of a container cannot kill itself.
+            (128 + signal as u8).into()
+        }
+        End::Running | End::Unknown => ExitCode::FAILURE,
+    }
+}
+
+fn take_default_action(signal: c_int) {
+    // SAFETY: the calls change only our own signal state.
+    unsafe {
+        libc::signal(signal, SIG_DFL);
+        libc::raise(signal);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &only(signal), null_mut());
+        libc::sigprocmask(libc::SIG_BLOCK, &only(signal), null_mut());
+    }
+}
+
+fn all_signals() -> sigset_t {
+    // SAFETY: the set is ours to fill.
+    unsafe {
+        let mut set = zeroed();
+        libc::sigfillset(&mut set);
+        set
+    }
+}
+
+pub fn only(signal: c_int) -> sigset_t {
+    // SAFETY: all zeros is the empty set, and it is ours to fill.
+    unsafe {
+        let mut set = zeroed();
+        libc::sigaddset(&mut set, signal);
+        set
+    }
+}

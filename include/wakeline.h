@@ -1,0 +1,127 @@
+/* Regions and named allocations for Wakeline, for C and C++. Fortran has wakeline.f90.
+ *
+ * There is nothing to link. When the program is not being recorded, each call does nothing and
+ * costs one load and a branch. Define WAKELINE_DISABLE to remove even that.
+ *
+ * Every function may be called from any thread, and leaves errno alone. Strings are copied. */
+#ifndef WAKELINE_H
+#define WAKELINE_H
+
+#include <errno.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#if defined(__linux__) && defined(__GNUC__) && !defined(WAKELINE_DISABLE)
+#define WAKELINE_ENABLED_ 1
+#endif
+#ifdef __GNUC__
+#define WAKELINE_FUNCTION_ static __inline__ __attribute__((unused))
+#else
+#define WAKELINE_FUNCTION_ static inline
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The recorder's side. It only ever grows at its end. */
+struct wakeline_table {
+    size_t size;
+    void (*push)(const char *name);
+    void (*pop)(void);
+    void (*kernel_begin)(const char *name);
+    void (*kernel_end)(void);
+    void (*mark)(const char *name);
+    void (*declare)(const char *key, const char *value);
+    void (*alloc)(const char *space, const char *label, const void *data, size_t bytes);
+    void (*dealloc)(const void *data);
+};
+
+#ifdef WAKELINE_ENABLED_
+/* A weak name for dlsym, so that no program needs -ldl on our account. */
+extern void *wakeline_dlsym_(void *, const char *) __asm__("dlsym") __attribute__((weak));
+
+/* A recorder that is absent or too old for a function has a table too short to hold it. */
+WAKELINE_FUNCTION_ const struct wakeline_table *wakeline_table_(void) {
+    static struct wakeline_table absent;
+    static const struct wakeline_table *known;
+    const struct wakeline_table *table = __atomic_load_n(&known, __ATOMIC_RELAXED);
+    if (!table) {
+        /* The recorder is preloaded. A dlsym that fails allocates, so it is not tried in vain. */
+        int saved = errno;
+        if (wakeline_dlsym_ && getenv("LD_PRELOAD"))
+            table = (const struct wakeline_table *)wakeline_dlsym_(NULL, "wakeline_api");
+        if (!table) table = &absent;
+        __atomic_store_n(&known, table, __ATOMIC_RELAXED);
+        errno = saved;
+    }
+    return table;
+}
+#else
+WAKELINE_FUNCTION_ const struct wakeline_table *wakeline_table_(void) {
+    static struct wakeline_table absent;
+    return &absent;
+}
+#endif
+
+#define WAKELINE_CALL_(function, arguments)                                                        \
+    do {                                                                                           \
+        const struct wakeline_table *table_ = wakeline_table_();                                   \
+        if (table_->size > offsetof(struct wakeline_table, function)) table_->function arguments;  \
+    } while (0)
+
+/* Whether this process is being recorded. */
+WAKELINE_FUNCTION_ int wakeline_recording(void) { return wakeline_table_()->size != 0; }
+
+/* Begins a region on this thread. Regions nest. */
+WAKELINE_FUNCTION_ void wakeline_push(const char *name) { WAKELINE_CALL_(push, (name)); }
+
+/* Ends the region that this thread pushed last. */
+WAKELINE_FUNCTION_ void wakeline_pop(void) { WAKELINE_CALL_(pop, ()); }
+
+/* Brackets one loop, as Kokkos does a parallel_for. GPU work launched inside is this row's own
+ * device time, where inside a region it gets a row of its own. */
+WAKELINE_FUNCTION_ void wakeline_kernel_begin(const char *name) { WAKELINE_CALL_(kernel_begin, (name)); }
+WAKELINE_FUNCTION_ void wakeline_kernel_end(void) { WAKELINE_CALL_(kernel_end, ()); }
+
+/* Counts an event that takes no time. */
+WAKELINE_FUNCTION_ void wakeline_mark(const char *name) { WAKELINE_CALL_(mark, (name)); }
+
+/* Keeps a fact about the run, such as its grid size, with the recording. */
+WAKELINE_FUNCTION_ void wakeline_declare(const char *key, const char *value) {
+    WAKELINE_CALL_(declare, (key, value));
+}
+
+/* Names memory that the program has allocated in a space such as "Host" or "Cuda". */
+WAKELINE_FUNCTION_ void wakeline_alloc_in(const char *space, const char *label, void *data, size_t bytes) {
+    WAKELINE_CALL_(alloc, (space, label, data, bytes));
+}
+
+/* Names host memory that the program has allocated. */
+WAKELINE_FUNCTION_ void wakeline_alloc(const char *label, void *data, size_t bytes) {
+    wakeline_alloc_in("Host", label, data, bytes);
+}
+
+/* Call it before named memory is freed. It frees nothing itself. */
+WAKELINE_FUNCTION_ void wakeline_free(void *data) { WAKELINE_CALL_(dealloc, (data)); }
+
+#ifdef __cplusplus
+}
+
+namespace wakeline {
+
+/* A region that lasts as long as the object: wakeline::Region solve("solve"); */
+class Region {
+public:
+    explicit Region(const char *name) { wakeline_push(name); }
+    ~Region() { wakeline_pop(); }
+
+private:
+    Region(const Region &);
+    Region &operator=(const Region &);
+};
+
+} /* namespace wakeline */
+#endif
+
+#endif
