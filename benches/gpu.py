@@ -1,0 +1,45 @@
+"""What tracing adds to a launch-bound CUDA loop, beside bare CUPTI tracing and Nsight Systems.
+
+Needs an NVIDIA GPU and nvcc. Set NSYS to nsys's path if it is not on the PATH.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from measuring import build, figure, medians, recorded, show
+
+
+def main(folder: Path, rounds: int) -> None:
+    toolkit = Path(shutil.which("nvcc") or sys.exit("nvcc is not on the PATH")).resolve().parents[1]
+    cupti = next(toolkit.rglob("libcupti.so")).parent
+    includes = [f"-I{toolkit}/include", f"-I{next(toolkit.rglob('cupti.h')).parent}"]
+    linking = ["-shared", "-fPIC", "-pthread", f"-L{cupti}", f"-Wl,-rpath,{cupti}", "-lcupti"]
+    bare = build("g++", "bare_cupti.cpp", *includes, *linking)
+    loop = build("nvcc", "launch_loop.cu", "-arch=native")
+
+    ways: dict[str, Callable[[], float]] = {
+        "Wakeline": lambda: figure(*recorded(folder / "run"), loop),
+        "no tool": lambda: figure(loop),
+        "bare CUPTI": lambda: figure(loop, env={"CUDA_INJECTION64_PATH": str(bare)}),
+    }
+    if nsys := os.environ.get("NSYS") or shutil.which("nsys"):
+        options = ["profile", "-t", "cuda", "-s", "none", "-f", "true", "-o", str(folder / "nsys")]
+        ways["nsys -t cuda"] = lambda: figure(nsys, *options, loop)
+    times = medians(ways, rounds)
+    ours = times.pop("Wakeline")
+    for name, time in times.items():
+        show(
+            "a kernel in a launch-bound loop",
+            f"{ours:.0f} ns",
+            f"{name}: {time:.0f} ns",
+            ours / time,
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 7)

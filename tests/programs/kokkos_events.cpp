@@ -1,0 +1,102 @@
+// Raises each kind of Kokkos event a known number of times, on the default execution space.
+#include <Kokkos_Core.hpp>
+#include <csignal>
+#include <unistd.h>
+
+#include "modes.h"
+
+using Vector = Kokkos::View<double*>;
+namespace profiling = Kokkos::Profiling;
+
+namespace physics {
+namespace detail {
+template <class Scalar, int Order>
+struct AdvectionWithAnExceedinglyLongName {
+    KOKKOS_FUNCTION void operator()(int) const {}
+};
+}  // namespace detail
+}  // namespace physics
+
+void everything() {
+    Vector a("a", 1000), b("b", 3000);
+    { Vector passing("passing", 100000); }
+    uint32_t section;
+    profiling::createProfileSection("overlap", &section);
+    Kokkos::Tools::declareMetadata("grid", "1000 cells");
+    double sum = 0;
+    for (int step = 0; step < 7; ++step) {
+        profiling::pushRegion("step");
+        profiling::startSection(section);
+        Kokkos::parallel_for("fill", 1000, KOKKOS_LAMBDA(int i) { a(i) = i; });
+        profiling::pushRegion("inner");
+        Kokkos::parallel_reduce("sum", 1000, KOKKOS_LAMBDA(int i, double& s) { s += a(i); }, sum);
+        profiling::popRegion();
+        profiling::popRegion();
+        Kokkos::parallel_scan("prefix", 1000, KOKKOS_LAMBDA(int i, double& s, bool last) {
+            s += a(i);
+            if (last) b(i) = s;
+        });
+        profiling::stopSection(section);
+        profiling::markEvent("stepped");
+    }
+    profiling::destroyProfileSection(section);
+    auto mirror = Kokkos::create_mirror(b);
+    Kokkos::deep_copy(mirror, b);
+    Kokkos::deep_copy(mirror, b);
+    Kokkos::parallel_for(10, physics::detail::AdvectionWithAnExceedinglyLongName<double, 2>());
+    Kokkos::parallel_for(10, physics::detail::AdvectionWithAnExceedinglyLongName<float, 2>());
+    SAY("%.0f %.0f", sum, mirror(999));
+}
+
+// Labels of one length, one after another at one address.
+void reused_address() {
+    std::string label = "kernel 0";
+    for (int call = 0; call < 30; ++call) {
+        label[7] = '0' + call % 3;
+        Kokkos::parallel_for(label, 1, KOKKOS_LAMBDA(int){});
+    }
+}
+
+void count_fences() {
+    for (int call = 0; call < 100; ++call) {
+        profiling::pushRegion("region");
+        Kokkos::parallel_for("kernel", 1, KOKKOS_LAMBDA(int){});
+        profiling::popRegion();
+    }
+}
+
+void die(const std::string& how) {
+    Vector temperature("T", 5000), pressure("p", 2000);
+    { Vector gone("gone", 100); }
+    for (int step = 1; step <= 31; ++step) {
+        profiling::pushRegion("step");
+        Kokkos::parallel_for("source", Kokkos::RangePolicy<Kokkos::DefaultHostExecutionSpace>(0, 1), [&](int) {
+            if (step < 31) return;
+            if (how == "segv") *(volatile int*)8 = 1;
+            if (how == "abort") Kokkos::abort("on purpose");
+            if (how == "_exit") _exit(3);
+            if (how == "kill") raise(SIGKILL);
+            if (how == "wait") SAY("%d", getpid()), getchar();
+        });
+        profiling::popRegion();
+    }
+}
+
+void throw_from_kernel() {
+    profiling::pushRegion("attempt");
+    try {
+        Kokkos::parallel_for("thrower", Kokkos::RangePolicy<Kokkos::Serial>(0, 1), [](int) { throw 1; });
+    } catch (int) {
+    }
+    profiling::popRegion();
+    Kokkos::parallel_for("after", 1, KOKKOS_LAMBDA(int){});
+}
+
+int main(int argc, char** argv) {
+    Kokkos::ScopeGuard kokkos(argc, argv);
+    MODE("everything") everything();
+    MODE("reused-address") reused_address();
+    MODE("count-fences") count_fences();
+    MODE("die") die(argv[2]);
+    MODE("throw") throw_from_kernel();
+}
