@@ -71,8 +71,10 @@ pub fn shell_word(bytes: &[u8]) -> String {
         Ok(text) if !text.is_empty() && bytes.iter().all(plain) => text.into(),
         Ok(text) if printable(text) == text => format!("'{}'", text.replace('\'', r"'\''")),
         _ => {
-            let escape = |byte: &u8| {
-                if plain(byte) { char::from(*byte).into() } else { format!("\\{byte:03o}") }
+            let escape = |byte: &u8| match byte {
+                b'\n' => "\\n".into(),
+                b' '..=b'~' if !b"'\\".contains(byte) => char::from(*byte).into(),
+                _ => format!("\\{byte:03o}"),
             };
             format!("$'{}'", bytes.iter().map(escape).collect::<String>())
         }

@@ -1,6 +1,5 @@
 //! CUPTI's activity records, turned into operations on the device stream.
 
-use std::alloc::{Layout, alloc, dealloc};
 use std::ffi::{CStr, c_char};
 
 use wakeline_format::clock::Ticks;
@@ -8,7 +7,7 @@ use wakeline_format::log::record::Operation;
 use wakeline_format::log::{Role, SiteKind, StreamWriter};
 
 use super::abi::{self, ActivityKernel, ActivityMemcpy, ActivityMemcpyPtoP, ActivityMemset};
-use super::{call_kinds, tracer};
+use super::{buffers, call_kinds, tracer};
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
 use crate::thread::shielded;
@@ -20,23 +19,20 @@ pub const KINDS: [u32; 4] = [
     abi::ACTIVITY_KIND_MEMSET,
 ];
 
-/// CUPTI holds a buffer back until every operation in it has finished, so they are kept small.
-const BUFFER: Layout = Layout::new::<[u64; 8 << 10]>();
-
 pub unsafe extern "C" fn buffer_requested(
     buffer: *mut *mut u8,
     size: *mut usize,
     most_records: *mut usize,
 ) {
     // SAFETY: CUPTI passes three places for the answer, and takes a null buffer as a refusal.
-    shielded(|| unsafe { (*buffer, *size, *most_records) = (alloc(BUFFER), BUFFER.size(), 0) });
+    shielded(|| unsafe { ((*buffer, *size), *most_records) = (buffers::new(), 0) });
 }
 
 pub unsafe extern "C" fn buffer_completed(
     context: usize,
     stream: u32,
     buffer: *mut u8,
-    _: usize,
+    size: usize,
     filled: usize,
 ) {
     let Some(tracer) = tracer().filter(|_| !buffer.is_null()) else { return };
@@ -52,7 +48,7 @@ pub unsafe extern "C" fn buffer_completed(
         drop(operations);
         (tracer.functions.cuptiActivityGetNumDroppedRecords)(context, stream, &mut dropped);
         tracer.process.log.count_lost(dropped as u64);
-        dealloc(buffer, BUFFER);
+        buffers::free(buffer, size, filled);
     });
 }
 

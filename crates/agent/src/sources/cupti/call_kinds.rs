@@ -86,7 +86,7 @@ fn classify(function: &str) -> Option<Call> {
         "cuStreamEndCapture" => Kind::EndCapture,
         "cuGraphConditionalHandleCreate" => Kind::CreateCondition,
         "cuStreamQuery" | "cuEventQuery" => Kind::Query,
-        "cuMemAlloc" if is_wide => Kind::Allocate(c"(plain)"),
+        "cuMemAlloc" if is_wide => Kind::Allocate(c"(unlabelled)"),
         "cuMemAllocManaged" => Kind::Allocate(c"(managed)"),
         "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => Kind::Allocate(c"(from a pool)"),
         "cuMemFree" if is_wide => Kind::Free { waits: true },

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
-use super::{abi, tracer};
+use super::{abi, buffers, tracer};
 use crate::lifecycle::{ending, signals};
 use crate::process::Process;
 use crate::thread::shielded;
@@ -65,6 +65,7 @@ extern "C" fn run(_: *mut c_void) -> *mut c_void {
         let flags = if asked != done || closing { abi::ACTIVITY_FLAG_FLUSH_FORCED } else { 0 };
         // SAFETY: CUPTI is still alive, and this is no callback.
         unsafe { (tracer.functions.cuptiActivityFlushAll)(flags) };
+        buffers::start_period();
         done = asked;
         DONE.store(done, Release);
         if closing {

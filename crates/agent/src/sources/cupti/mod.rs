@@ -6,6 +6,7 @@
 
 mod abi;
 mod activity;
+mod buffers;
 mod call_kinds;
 mod calls;
 mod flusher;
