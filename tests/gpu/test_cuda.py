@@ -75,7 +75,9 @@ def test_a_fault_is_named_and_earlier_kernels_are_kept(program):
     assert run.result.returncode == -signal.SIGABRT
     assert run.process["gpu_fault"]["error"] == "CUDA_ERROR_ILLEGAL_ADDRESS"
     assert run.process["open"] == ["doomed"]
-    assert run.row("tiny()")["gpu"]["operations"] == 500
+    assert run.row("tiny()")["count"] == 500
+    untimed = 503 - sum(row["gpu"]["operations"] for row in run.rows("kernel") if row["gpu"])
+    assert f"last {untimed} kernels" in run.warnings["gpu-fault-tail"]
 
 
 @pytest.mark.parametrize("microseconds", [100, 1000, 20000])

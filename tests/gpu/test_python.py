@@ -68,7 +68,8 @@ def test_torch_profiler_survives_and_the_report_says_who_lost_what():
     assert run.result.returncode == 0, run.result.stderr
     assert run.result.stdout.split()[0] == "300.0"
     assert kernels_under(run, "before")[0]["device_total_ns"] > 0
-    assert any("--gpu off" in message for message in run.warnings.values()), run.result
+    assert kernels_under(run, "after")[0]["device_total_ns"] > 0
+    assert "--gpu off" in run.warnings["cupti-rival"]
 
 
 def test_gpu_off_leaves_cupti_to_torch_profiler():

@@ -13,7 +13,7 @@ use wakeline_format::folder::{Occupant, ProcessFolder, Recording};
 use wakeline_format::log::LogFile;
 use wakeline_format::log::record::{Declared, Note, Source};
 use wakeline_format::metadata::{Metadata, Run};
-use wakeline_format::text::{shell_word, shown};
+use wakeline_format::text::{next_command, shown};
 
 use crate::arrays::Arrays;
 use crate::sites::Catalog;
@@ -134,8 +134,8 @@ fn join_recording(metadata: &Metadata) -> Result<Recording, Error> {
         Some(root) => root,
         None => {
             let name = Recording::reserve_default(&metadata.executable)?;
-            let word = shell_word(name.as_os_str().as_encoded_bytes());
-            say(&format!("recording into {}; read it with `wakeline report {word}`", shown(&name)));
+            let command = next_command("report", &name);
+            say(&format!("recording into {}; read it with `{command}`", shown(&name)));
             CHOSEN.get_or_init(|| std::path::absolute(&name).unwrap_or(name))
         }
     };

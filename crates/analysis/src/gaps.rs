@@ -100,6 +100,14 @@ pub fn gpu_tail(end: End, unanswered: u64) -> Warning {
     Warning::new("gpu-tail", message)
 }
 
+pub fn gpu_fault_tail(unanswered: u64) -> Warning {
+    let message = format!(
+        "The GPU fault took the times of the last {} with it. They are counted, but have no device time.",
+        counted(unanswered, "kernel")
+    );
+    Warning::new("gpu-fault-tail", message)
+}
+
 pub fn gpu_records_missing(unanswered: u64) -> Warning {
     let message = format!(
         "No GPU record came for {}, so device times are short. Either they had not finished when the process ended, \

@@ -24,7 +24,10 @@ pub fn shorten(names: &[&str]) -> Vec<String> {
     }
     let short = |index: usize| match (&types[index], &cores[index]) {
         (Some(full), Some(core)) => match telling_words(full, &namesakes[core.as_str()]) {
-            words if words.is_empty() => core.clone(),
+            words if words.is_empty() => match wrapped_lambda(full) {
+                Some(function) => format!("{core}<{function}>"),
+                None => core.clone(),
+            },
             words => format!("{core}<{}>", words.join(", ")),
         },
         _ => names[index].replace("Kokkos::View::initialization [", "View init ["),
@@ -99,6 +102,22 @@ fn core(full: &str) -> String {
         parts[named.unwrap_or(0)..].join("::").replace("::operator::", "::")
     };
     outside.split('/').map(last_part).collect::<Vec<_>>().join("/")
+}
+
+/// A generic wrapper says little by itself: the function whose lambda it is given says more.
+fn wrapped_lambda(full: &str) -> Option<String> {
+    let arguments = full.strip_suffix('>')?.split_once('<')?.1;
+    let ends = arguments.match_indices(',').map(|(at, _)| at).chain([arguments.len()]);
+    let mut start = 0;
+    for end in ends {
+        if outside_brackets(&arguments[start..end]).is_some() {
+            if let Some((function, _)) = core(arguments[start..end].trim()).split_once("::lambda") {
+                return Some(function.into());
+            }
+            start = end + 1;
+        }
+    }
+    None
 }
 
 /// Picks words of `full` one by one, each time the one that the fewest remaining namesakes share.

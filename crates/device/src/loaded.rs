@@ -68,3 +68,14 @@ pub fn named(prefix: &str) -> Vec<PathBuf> {
     });
     paths
 }
+
+/// The object that an address lies in.
+pub fn containing(address: usize) -> Option<PathBuf> {
+    let mut path = None;
+    visit(|object| {
+        path =
+            object.segments().any(|segment| segment.contains(&address)).then(|| object.path.into());
+        if path.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    path
+}

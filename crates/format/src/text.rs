@@ -108,3 +108,10 @@ pub fn glob_matches(pattern: &[u8], text: &[u8]) -> bool {
     }
     pattern[in_pattern..].iter().all(|byte| *byte == b'*')
 }
+
+/// The command that does `verb` to a recording, ready to be pasted.
+pub fn next_command(verb: &str, recording: &Path) -> String {
+    let path = recording.as_os_str().as_bytes();
+    let not_an_option: &[u8] = if path.starts_with(b"-") { b"./" } else { b"" };
+    format!("wakeline {verb} {}", shell_word(&[not_an_option, path].concat()))
+}

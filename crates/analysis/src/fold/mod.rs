@@ -46,9 +46,12 @@ pub fn fold(log: &Log, metadata: &Metadata, end: End, until: u64) -> (Process, V
     if let (End::Exit { code: 0 }, Some(name)) = (end, own_open.last()) {
         warnings.push(gaps::unclosed(name));
     }
-    if catalog.sources.contains_key("cupti") && log.header.own_end().is_none() {
+    if catalog.fault.is_some() {
+        warnings
+            .extend((devices.unanswered() > 0).then(|| gaps::gpu_fault_tail(devices.unanswered())));
+    } else if catalog.sources.contains_key("cupti") && log.header.own_end().is_none() {
         warnings.push(gaps::gpu_tail(end, devices.unanswered()));
-    } else if devices.unanswered() > 0 && catalog.fault.is_none() && log.header.failure == 0 {
+    } else if devices.unanswered() > 0 && log.header.failure == 0 {
         warnings.push(gaps::gpu_records_missing(devices.unanswered()));
     }
 

@@ -7,7 +7,9 @@ pub mod page;
 mod time;
 pub mod units;
 
-use wakeline_format::text::shell_word;
+use std::path::Path;
+
+use wakeline_format::text::{next_command, shell_word};
 
 use self::page::{BOLD, CAUTION, DIM, Page};
 use self::units::counted;
@@ -60,7 +62,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
 }
 
 /// The few lines that `run` prints when the program has ended.
-pub fn summary(report: &Report, recording: &[u8]) -> String {
+pub fn summary(report: &Report, recording: &Path) -> String {
     let mut page = Page::default();
     if let Some(process) = most_telling_first(report).first() {
         let others = match report.processes.len() {
@@ -75,7 +77,7 @@ pub fn summary(report: &Report, recording: &[u8]) -> String {
         gpu::usage(&mut page, process);
         memory::peak_line(&mut page, process);
         warnings(&mut page, report);
-        page.command("Full report: ", &format!("wakeline report {}", shell_word(recording)));
+        page.command("Full report: ", &next_command("report", recording));
     } else {
         report
             .warnings

@@ -1,7 +1,7 @@
 //! `wakeline run`: record a program, and end as it ended.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -39,9 +39,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
 fn summarise(Finished { recording, .. }: &Finished) {
     match analyse(recording) {
-        Ok(report) => {
-            output::remark(&render::summary(&report, recording.root().as_os_str().as_bytes()))
-        }
+        Ok(report) => output::remark(&render::summary(&report, recording.root())),
         // The supervisor has already said that the folder is gone.
         Err(why) if why.is_not_found() => {}
         Err(why) => output::complain(&why),

@@ -7,6 +7,7 @@
 use std::ffi::{c_char, c_int, c_void};
 
 pub const SUCCESS: c_int = 0;
+pub const ERROR_NOT_INITIALIZED: c_int = 15;
 pub const ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: c_int = 39;
 
 pub const CB_DOMAIN_DRIVER_API: u32 = 1;

@@ -10,6 +10,7 @@ mod buffers;
 mod call_kinds;
 mod calls;
 mod flusher;
+mod rival;
 
 use std::ffi::{CStr, c_int};
 use std::sync::Mutex;
@@ -110,7 +111,9 @@ fn start(
     }));
     TRACER.store(tracer, Ordering::Release);
 
-    tracer.subscribe().map_err(|status| match status {
+    let subscribed =
+        tracer.subscribe().inspect_err(|_| TRACER.store(std::ptr::null_mut(), Ordering::Release));
+    subscribed.map_err(|status| match status {
         abi::ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => Failure::Taken,
         _ => unusable(format!("it answers {}", tracer.name_of(status))),
     })?;

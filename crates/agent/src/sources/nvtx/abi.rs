@@ -2,13 +2,13 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 
-pub const CALLBACKS_TABLE: u32 = 1;
-pub const MODULE_CORE: u32 = 1;
-pub const MODULE_CORE2: u32 = 5;
+pub const ETID_CALLBACKS: u32 = 1;
+pub const CB_MODULE_CORE: u32 = 1;
+pub const CB_MODULE_CORE2: u32 = 5;
 
-pub const MESSAGE_ASCII: i32 = 1;
-pub const MESSAGE_UNICODE: i32 = 2;
-pub const MESSAGE_REGISTERED: i32 = 3;
+pub const MESSAGE_TYPE_ASCII: i32 = 1;
+pub const MESSAGE_TYPE_UNICODE: i32 = 2;
+pub const MESSAGE_TYPE_REGISTERED: i32 = 3;
 
 /// What a push and a pop return when no tool is attached.
 pub const NO_PUSH_POP_TRACKING: c_int = -2;

@@ -49,9 +49,9 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
     ];
     // SAFETY: NVTX passes its own function, and each of ours has the signature of its id.
     unsafe {
-        let Some(callbacks) = export_table(abi::CALLBACKS_TABLE).as_ref() else { return 0 };
-        install(callbacks, abi::MODULE_CORE, (1..).zip(core));
-        install(callbacks, abi::MODULE_CORE2, in_domain.into_iter());
+        let Some(callbacks) = export_table(abi::ETID_CALLBACKS).as_ref() else { return 0 };
+        install(callbacks, abi::CB_MODULE_CORE, (1..).zip(core));
+        install(callbacks, abi::CB_MODULE_CORE2, in_domain.into_iter());
     }
     1
 }
@@ -113,9 +113,11 @@ impl Message for *const EventAttributes {
         // SAFETY: see the module's comment. The message's type says what it points to.
         unsafe {
             match self.as_ref().map(|attributes| (attributes.message_type, attributes.message)) {
-                Some((abi::MESSAGE_ASCII, text)) => text.cast::<c_char>().site(thread, kind),
-                Some((abi::MESSAGE_UNICODE, text)) => text.cast::<wchar_t>().site(thread, kind),
-                Some((abi::MESSAGE_REGISTERED, handle)) => {
+                Some((abi::MESSAGE_TYPE_ASCII, text)) => text.cast::<c_char>().site(thread, kind),
+                Some((abi::MESSAGE_TYPE_UNICODE, text)) => {
+                    text.cast::<wchar_t>().site(thread, kind)
+                }
+                Some((abi::MESSAGE_TYPE_REGISTERED, handle)) => {
                     let registered = sites::by_id(SiteId((handle.addr() as u32).wrapping_sub(1)));
                     thread.site_of_parts(kind, &[registered.map_or(b"", |site| site.text())])
                 }

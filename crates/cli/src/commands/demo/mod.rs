@@ -3,14 +3,13 @@
 mod api;
 pub mod solver;
 
-use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use wakeline_analysis::render::page::Page;
 use wakeline_analysis::selection::Selection;
 use wakeline_analysis::{analyse, render};
-use wakeline_format::text::shell_word;
+use wakeline_format::text::next_command;
 
 use super::report::DEFAULT_TOP;
 use crate::output;
@@ -33,13 +32,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
     let mut next = Page::default();
     next.blank();
-    next.command(
-        "See it again:     ",
-        &format!(
-            "wakeline report {}",
-            shell_word(finished.recording.root().as_os_str().as_bytes())
-        ),
-    );
+    next.command("See it again:     ", &next_command("report", finished.recording.root()));
     next.command("Record your own:  ", "wakeline run -- ./your-program");
     let selection = Selection { top: Some(DEFAULT_TOP), ..Selection::default() };
     output::print(&format!("\n{}{}", render::report(&report, &selection), next.finish()))?;

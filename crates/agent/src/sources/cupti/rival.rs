@@ -1,0 +1,71 @@
+//! Noticing that the program's own profiler, such as `torch.profiler`, was refused because of us.
+//!
+//! CUPTI serves one subscriber and does not tell it of others. So we stand in front of the call that
+//! subscribes, pass it on untouched, and look at the answer.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use wakeline_device::loaded;
+
+use super::{abi, tracer};
+use crate::thread::shielded;
+
+/// The first version takes only three arguments, and ignores a fourth.
+type Subscribe =
+    unsafe extern "C" fn(*mut c_void, *const c_void, *mut c_void, *mut c_void) -> c_int;
+
+macro_rules! watch {
+    ($($function:ident = $name:literal,)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $function(handle: *mut c_void, callback: *const c_void, data: *mut c_void, more: *mut c_void) -> c_int {
+            let Some(subscribe) = shielded(|| find($name, callback)).flatten() else { return abi::ERROR_NOT_INITIALIZED };
+            // SAFETY: these are the program's arguments to the same function.
+            let status = unsafe { subscribe(handle, callback, data, more) };
+            if status == abi::ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
+                shielded(note_refusal);
+            }
+            status
+        }
+    )*};
+}
+
+watch! {
+    cuptiSubscribe = c"cuptiSubscribe",
+    cuptiSubscribe_v2 = c"cuptiSubscribe_v2",
+}
+
+/// The CUPTI that the caller is linked to, which may be loaded privately. Its callback tells us
+/// who the caller is.
+fn find(name: &CStr, callback: *const c_void) -> Option<Subscribe> {
+    let in_library = |path: &[u8]| {
+        let path = [path, &[0]].concat();
+        // SAFETY: both are C strings, and nothing new is loaded.
+        unsafe {
+            let library = libc::dlopen(path.as_ptr().cast(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr()))
+        }
+    };
+    let caller = loaded::containing(callback.addr()).filter(|path| !path.as_os_str().is_empty());
+    let candidates = (caller.and_then(|path| in_library(path.as_os_str().as_bytes())).into_iter())
+        // SAFETY: the name is a C string.
+        .chain(std::iter::once_with(|| unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }))
+        .chain(
+            loaded::named("libcupti")
+                .into_iter()
+                .filter_map(|path| in_library(path.as_os_str().as_bytes())),
+        );
+    let address = { candidates }.find(|address| !address.is_null())?;
+    // SAFETY: this is CUPTI's function of that name.
+    Some(unsafe { std::mem::transmute::<*mut c_void, Subscribe>(address) })
+}
+
+fn note_refusal() {
+    static NOTED: AtomicBool = AtomicBool::new(false);
+    if let Some(tracer) = tracer().filter(|_| !NOTED.swap(true, Relaxed)) {
+        let message = "The program started a profiler of its own, such as torch.profiler, and that one got no GPU \
+                       records: CUPTI serves one tool at a time, and Wakeline had it. To use that one, give --gpu off.";
+        tracer.process.warn("cupti-rival", message);
+    }
+}

@@ -1,0 +1,89 @@
+"""Our declarations of vendors' structs and constants, held against the vendors' own headers.
+
+The Rust compiler prints each offset and size from the very file that the agent is built from, as C
+assertions, and the C compiler checks those against the header.
+"""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, VENDOR
+
+SOURCES = ROOT / "crates/agent/src/sources"
+CUDA = VENDOR / "cuda/nvidia/cu13/include"
+CUPTI_RELEASES = (ROOT / "tests/cupti-releases.txt").read_text().split()
+
+
+def camel(name):
+    return re.sub(r"_(.)", lambda match: match[1].upper(), name)
+
+
+def check(abi, header, includes, types, constant, field=camel):
+    """Returns how many facts were checked."""
+    source = re.sub(r"wakeline_device::function_table! \{.*?\n\}", "", abi.read_text(), flags=re.S)
+    lines = []
+    for struct, c_type in types.items():
+        body = re.search(rf"pub struct {struct} \{{(.*?)\n\}}", source, re.S)[1]
+        for name in re.findall(r"pub (\w+):", body):
+            claim = f"offsetof({c_type}, {field(name)}) == {{}} && sizeof((({c_type}*)0)->{field(name)}) == {{}}"
+            lines.append(
+                (claim, f"std::mem::offset_of!({struct}, {name}), size(|it: &{struct}| &it.{name})")
+            )
+    lines += [
+        (f"{constant(name)} == {{}}", name) for name in re.findall(r"pub const (\w+):", source)
+    ]
+    prints = "".join(
+        f'println!("_Static_assert({claim}, \\"\\");", {values});' for claim, values in lines
+    )
+    size = "fn size<S, F>(_: fn(&S) -> &F) -> usize { size_of::<F>() }"
+    Path("abi.rs").write_text(f"{source}\n{size}\nfn main() {{ {prints} }}")
+    subprocess.run(["rustc", "--edition=2024", "-Awarnings", "abi.rs"], check=True)
+    claims = f"#include <stddef.h>\n#include <{header}>\n" + subprocess.check_output(
+        "./abi", text=True
+    )
+    command = ["gcc", "-fsyntax-only", "-xc", "-", *(f"-I{folder}" for folder in includes)]
+    subprocess.run(command, input=claims, text=True, check=True)
+    return len(lines)
+
+
+@pytest.mark.parametrize("release", CUPTI_RELEASES)
+def test_cupti(release):
+    package = VENDOR / f"cupti-{release}"
+    activity = next(package.rglob("cupti_activity.h"))
+    types = {"CallbackData": "CUpti_CallbackData"}
+    for kind in ["Kernel", "Memcpy", "MemcpyPtoP", "Memset"]:
+        newest = max(map(int, re.findall(rf"}} CUpti_Activity{kind}(\d+);", activity.read_text())))
+        types[f"Activity{kind}"] = f"CUpti_Activity{kind}{newest}"
+    # Only the records and callbacks: the rest of cupti.h needs the CUDA headers of its own release.
+    Path("records.h").write_text(
+        "#include <cuda.h>\n#include <cupti_callbacks.h>\n#include <cupti_activity.h>\n"
+    )
+    abi = SOURCES / "cupti/abi.rs"
+    assert check(abi, "records.h", [".", activity.parent, CUDA], types, "CUPTI_{}".format) > 60
+
+    exported = subprocess.check_output(
+        ["nm", "-D", next(package.rglob("libcupti.so.*"))], text=True
+    )
+    assert set(re.findall(r"(cupti\w+): fn", abi.read_text())) <= set(
+        re.findall(r"cupti\w+", exported)
+    )
+
+
+def test_nvtx():
+    types = {"Callbacks": "NvtxExportTableCallbacks", "EventAttributes": "nvtxEventAttributes_t"}
+    fields = {"struct_size": "struct_size", "get_module_function_table": "GetModuleFunctionTable"}
+    abi = SOURCES / "nvtx/abi.rs"
+    assert (
+        check(
+            abi,
+            "nvtx3/nvToolsExt.h",
+            [CUDA],
+            types,
+            "NVTX_{}".format,
+            lambda it: fields.get(it, camel(it)),
+        )
+        > 10
+    )

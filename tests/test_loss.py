@@ -1,0 +1,90 @@
+"""A recording needs no clean exit, and what is lost is counted."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import Recording, build, record, start, wait_until, wakeline
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    return build("awkward.c")
+
+
+def test_sigterm_and_then_sigkill_to_the_whole_job(awkward):
+    with start(awkward, "count-signals", "15", start_new_session=True) as launcher:
+        os.killpg(launcher.pid, signal.SIGTERM)
+        launcher.stdout.readline()
+        os.killpg(launcher.pid, signal.SIGKILL)
+        launcher.wait()
+    wait_until(lambda: Recording(Path("run")).process["end"] == {"kind": "unknown"})
+    assert Recording(Path("run")).process["open"] == ["waiting"]
+
+
+def test_the_program_outlives_its_supervisor(awkward):
+    with start(awkward, "count-signals", "10") as launcher:
+        launcher.kill()
+        os.kill(int(launcher.first_line), signal.SIGUSR1)
+        assert launcher.stdout.readline() == "1\n"
+    wait_until(lambda: Recording(Path("run")).process["end"] == {"kind": "exit", "code": 0})
+
+
+@pytest.mark.parametrize(
+    ("mode", "cure"), [("disk-fills", "Free some space"), ("file-size-limit", "ulimit -f")]
+)
+def test_when_the_log_cannot_grow_the_program_goes_on_and_the_loss_is_counted(awkward, mode, cure):
+    run = record(awkward, mode)
+    assert (run.result.returncode, run.result.stdout) == (0, "done\n")
+    kept = run.row("work")["count"]
+    assert kept >= 1000
+    assert 2 * kept + run.process["lost_events"] in (200000, 200001)
+    assert cure in run.warnings["lost-events"]
+    assert run.process["open"] == []
+
+
+def test_a_disk_that_is_full_from_the_start_is_named(awkward):
+    result = wakeline("run", "-q", "-o", "run", "--", awkward, "disk-is-full")
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert result.stderr.count("No space left on device") == 1
+
+
+def test_a_file_system_without_fallocate_still_survives_sigkill(awkward):
+    run = record(awkward, "no-fallocate")
+    assert (run.row("work")["count"], run.warnings) == (100000, {})
+
+
+def test_a_file_system_without_mmap_is_buffered_and_says_so(awkward):
+    run = record(awkward, "no-mmap")
+    assert (run.row("work")["count"], run.row("inner")["count"]) == (100000, 40)
+    assert list(run.warnings) == ["buffered-log"]
+
+
+def test_deleting_the_folder_costs_only_the_recording(awkward):
+    with start(awkward, "count-signals", "10", stderr=-1) as launcher:
+        wait_until(lambda: '"birth"' in Path("run/wakeline.json").read_text())
+        shutil.rmtree("run")
+        launcher.send_signal(signal.SIGUSR1)
+        errors = launcher.communicate()[1]
+    assert (launcher.returncode, errors.count("\n"), "deleted" in errors) == (0, 1, True)
+
+
+def test_a_log_that_was_cut_gives_what_is_left_and_a_warning(awkward):
+    log = next(record(awkward, "regions", "100000").path.glob("*/events.log"))
+    os.truncate(log, 600000)
+    run = Recording(Path("run"))
+    assert 40000 < run.row("work")["count"] < 50000
+    assert list(run.warnings) == ["damaged-log"]
+
+
+def test_a_log_that_is_gone_is_named(awkward):
+    next(record(awkward, "regions", "1").path.glob("*/events.log")).unlink()
+    assert "events.log" in Recording(Path("run")).warnings["unreadable"]
+
+
+def test_the_unused_end_of_the_log_is_given_back(awkward):
+    log = next(record(awkward, "regions", "200000").path.glob("*/events.log"))
+    assert log.stat().st_size < 200000 * 12 + 20000
