@@ -17,6 +17,8 @@ BUILT = ROOT / "target/test-programs"
 VENDOR = Path(os.environ.get("WAKELINE_TEST_VENDOR", ROOT / "target/vendor"))
 WAKELINE = Path(os.environ.get("WAKELINE", ROOT / "target/release/wakeline")).resolve()
 
+KOKKOS_ROOT = os.environ.get("Kokkos_ROOT")  # noqa: SIM112 (CMake's spelling)
+
 COMPILERS = {
     ".c": ["gcc", "-O1", "-g", "-Wall", "-Werror", "-pthread"],
     ".cpp": ["g++", "-O2", "-g", "-pthread"],
@@ -44,12 +46,10 @@ def build(source, *flags):
 @functools.cache
 def build_with_kokkos(source):
     """Against the Kokkos that `Kokkos_ROOT` names, or else Debian's."""
-    if "Kokkos_ROOT" not in os.environ:
+    if not KOKKOS_ROOT:
         return build(source, *DEBIAN_KOKKOS)
     source = PROGRAMS / source
-    folder = (
-        BUILT / hashlib.sha256(f"{source} {os.environ['Kokkos_ROOT']}".encode()).hexdigest()[:16]
-    )
+    folder = BUILT / hashlib.sha256(f"{source} {KOKKOS_ROOT}".encode()).hexdigest()[:16]
     subprocess.run(["cmake", "-S", PROGRAMS, "-B", folder, f"-DSOURCE={source}"], check=True)
     subprocess.run(["cmake", "--build", folder], check=True)
     return folder / source.stem

@@ -67,7 +67,8 @@ def test_the_header_needs_no_library_and_knows_when_it_is_recorded(flags):
     ],
 )
 def test_the_header_compiles_without_a_warning(dialect):
-    source = '#include <dlfcn.h>\n#include "wakeline.h"\nint main(void) { wakeline_push("a"); return wakeline_recording(); }\n'
+    source = '#include <dlfcn.h>\n#include "wakeline.h"\n'
+    source += 'int main(void) { wakeline_push("a"); return wakeline_recording(); }\n'
     command = [
         *dialect.split(),
         "-Wall",

@@ -28,7 +28,8 @@ def check(abi, header, includes, types, constant, field=camel):
     for struct, c_type in types.items():
         body = re.search(rf"pub struct {struct} \{{(.*?)\n\}}", source, re.S)[1]
         for name in re.findall(r"pub (\w+):", body):
-            claim = f"offsetof({c_type}, {field(name)}) == {{}} && sizeof((({c_type}*)0)->{field(name)}) == {{}}"
+            claim = f"offsetof({c_type}, {field(name)}) == {{}}"
+            claim += f" && sizeof((({c_type}*)0)->{field(name)}) == {{}}"
             lines.append(
                 (claim, f"std::mem::offset_of!({struct}, {name}), size(|it: &{struct}| &it.{name})")
             )

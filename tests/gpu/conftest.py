@@ -17,7 +17,7 @@ def needs_a_gpu():
 
 @pytest.fixture(autouse=True)
 def keeps_recordings(request, tmp_path):
-    """With WAKELINE_TEST_KEEP set, copies each test's recording there, to be looked at or pinned."""
+    """With WAKELINE_TEST_KEEP set, copies each test's recording there."""
     yield
     if "WAKELINE_TEST_KEEP" in os.environ and (tmp_path / "run").exists():
         shutil.copytree(

@@ -41,7 +41,8 @@ print(x[0].item(), sum(event.device_type.name == "CUDA" for event in profile.eve
 
 CUPY = """
 import cupy
-twice = cupy.RawKernel('extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }', "twice")
+source = 'extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }'
+twice = cupy.RawKernel(source, "twice")
 x = cupy.ones(32, dtype="float32")
 for _ in range(10):
     twice((1,), (32,), (x,))
