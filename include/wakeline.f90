@@ -11,7 +11,7 @@ module wakeline
 
   ! The place of each function in the recorder's table, which starts with its own size.
   integer, parameter :: push_slot = 2, pop_slot = 3, kernel_begin_slot = 4, kernel_end_slot = 5, &
-                        mark_slot = 6, declare_slot = 7, alloc_slot = 8, free_slot = 9
+                        mark_slot = 6, declare_slot = 7, alloc_slot = 8, free_slot = 9, array_slot = 10
 
   type(c_ptr), save, volatile :: table = c_null_ptr
   logical, save, volatile :: searched = .false.
@@ -44,6 +44,14 @@ module wakeline
       character(kind=c_char), intent(in) :: space(*), label(*)
       type(c_ptr), value :: address
       integer(c_size_t), value :: bytes
+    end subroutine
+
+    subroutine takes_array(space, label, address, element, rank, extents, order) bind(c)
+      import :: c_char, c_ptr, c_int, c_size_t
+      character(kind=c_char), intent(in) :: space(*), label(*)
+      type(c_ptr), value :: address
+      integer(c_int), value :: element, rank, order
+      integer(c_size_t), intent(in) :: extents(*)
     end subroutine
 
     subroutine takes_address(address) bind(c)
@@ -93,22 +101,51 @@ contains
     call recorder(trim(key)//c_null_char, trim(text)//c_null_char)
   end subroutine
 
-  ! Names a whole, contiguous array of any type and rank. Its size comes from the array.
+  ! Names a whole, contiguous array of any type and rank. Its size and shape come from the array,
+  ! and so does its type if that is an integer, real or complex one.
   subroutine wakeline_alloc(label, array, space)
     character(*), intent(in) :: label
     class(*), target, intent(in) :: array(..)
     character(*), intent(in), optional :: space
-    procedure(takes_allocation), pointer :: recorder
-    integer(c_size_t) :: bytes
+    procedure(takes_allocation), pointer :: untyped
+    procedure(takes_array), pointer :: typed
+    character(:), allocatable :: place
+    integer(c_int), parameter :: fortran_order = 1
+    integer(c_size_t) :: extents(16)
     if (.not. has(alloc_slot)) return
-    call c_f_procpointer(function_at(alloc_slot), recorder)
-    bytes = size(array, kind=c_size_t)*(storage_size(array)/8)
-    if (present(space)) then
-      call recorder(trim(space)//c_null_char, trim(label)//c_null_char, address_of(array), bytes)
+    place = "Host"//c_null_char
+    if (present(space)) place = trim(space)//c_null_char
+    if (has(array_slot) .and. element_of(array) /= 0) then
+      extents(:rank(array)) = shape(array, kind=c_size_t)
+      call c_f_procpointer(function_at(array_slot), typed)
+      call typed(place, trim(label)//c_null_char, address_of(array), element_of(array), &
+                 rank(array), extents, fortran_order)
     else
-      call recorder("Host"//c_null_char, trim(label)//c_null_char, address_of(array), bytes)
+      call c_f_procpointer(function_at(alloc_slot), untyped)
+      call untyped(place, trim(label)//c_null_char, address_of(array), &
+                   size(array, kind=c_size_t)*(storage_size(array)/8))
     end if
   end subroutine
+
+  ! The number of the array's type in wakeline.h's enum wakeline_type, or 0.
+  integer(c_int) function element_of(array)
+    class(*), intent(in) :: array(..)
+    element_of = 0
+    call try(0_c_int8_t, 2)
+    call try(0_c_int16_t, 4)
+    call try(0_c_int32_t, 6)
+    call try(0_c_int64_t, 8)
+    call try(0.0_c_float, 12)
+    call try(0.0_c_double, 13)
+    call try((0.0_c_float, 0.0_c_float), 14)
+    call try((0.0_c_double, 0.0_c_double), 15)
+  contains
+    subroutine try(sample, number)
+      class(*), intent(in) :: sample
+      integer, intent(in) :: number
+      if (same_type_as(array, sample)) element_of = number
+    end subroutine
+  end function
 
   subroutine wakeline_free(array)
     type(*), target, intent(in) :: array(..)

@@ -24,6 +24,18 @@
 extern "C" {
 #endif
 
+/* The types of elements, named as in NumPy: COMPLEX128 is a pair of doubles. */
+enum wakeline_type {
+    WAKELINE_BOOL = 1,
+    WAKELINE_INT8, WAKELINE_UINT8, WAKELINE_INT16, WAKELINE_UINT16,
+    WAKELINE_INT32, WAKELINE_UINT32, WAKELINE_INT64, WAKELINE_UINT64,
+    WAKELINE_FLOAT16, WAKELINE_BFLOAT16, WAKELINE_FLOAT32, WAKELINE_FLOAT64,
+    WAKELINE_COMPLEX64, WAKELINE_COMPLEX128
+};
+
+/* The last index varies fastest in C and in Kokkos's LayoutRight, the first in Fortran and LayoutLeft. */
+enum wakeline_order { WAKELINE_ORDER_C, WAKELINE_ORDER_F };
+
 /* The recorder's side. It only ever grows at its end. */
 struct wakeline_table {
     size_t size;
@@ -35,6 +47,8 @@ struct wakeline_table {
     void (*declare)(const char *key, const char *value);
     void (*alloc)(const char *space, const char *label, const void *data, size_t bytes);
     void (*dealloc)(const void *data);
+    void (*array)(const char *space, const char *label, const void *data, int type, int rank,
+                  const size_t *shape, int order);
 };
 
 #ifdef WAKELINE_ENABLED_
@@ -100,6 +114,19 @@ WAKELINE_FUNCTION_ void wakeline_alloc_in(const char *space, const char *label, 
 /* Names host memory that the program has allocated. */
 WAKELINE_FUNCTION_ void wakeline_alloc(const char *label, void *data, size_t bytes) {
     wakeline_alloc_in("Host", label, data, bytes);
+}
+
+/* As wakeline_alloc_in, for a contiguous array that a dump is to show with its type and shape. Given
+ * all of a Kokkos View's data, it adds those to the View, and needs no wakeline_free. */
+WAKELINE_FUNCTION_ void wakeline_array_in(const char *space, const char *label, void *data, enum wakeline_type type,
+                                          int rank, const size_t *shape, enum wakeline_order order) {
+    WAKELINE_CALL_(array, (space, label, data, (int)type, rank, shape, (int)order));
+}
+
+/* The same, in host memory. */
+WAKELINE_FUNCTION_ void wakeline_array(const char *label, void *data, enum wakeline_type type, int rank,
+                                       const size_t *shape, enum wakeline_order order) {
+    wakeline_array_in("Host", label, data, type, rank, shape, order);
 }
 
 /* Call it before named memory is freed. It frees nothing itself. */

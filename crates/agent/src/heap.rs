@@ -26,6 +26,13 @@ pub unsafe fn abandon() {
     unsafe { HEAP.0.get().write(Mutex::new(Dlmalloc::new())) };
 }
 
+/// Keeps every other thread out of the heap, if none is in it now. That includes the caller, whom a
+/// signal may have interrupted there.
+pub fn try_hold() -> Option<impl Drop> {
+    // SAFETY: see `Sync` above.
+    unsafe { &*HEAP.0.get() }.try_lock().ok()
+}
+
 impl Heap {
     fn lock(&self) -> MutexGuard<'_, Dlmalloc> {
         // SAFETY: see `Sync` above.

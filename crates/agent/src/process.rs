@@ -28,6 +28,7 @@ pub struct Process {
     pub folder: ProcessFolder,
     pid: u32,
     metadata: Mutex<Metadata>,
+    warned: Mutex<Vec<&'static str>>,
 }
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
@@ -74,6 +75,15 @@ impl Process {
         lock(&self.catalog).write(Note {}, &[code.as_bytes(), message.as_bytes()]);
     }
 
+    /// For what may happen again at every kernel.
+    pub fn warn_once(&self, code: &'static str, message: &str) {
+        let mut warned = lock(&self.warned);
+        if !warned.contains(&code) {
+            warned.push(code);
+            self.warn(code, message);
+        }
+    }
+
     pub fn declare(&self, key: &[u8], value: &[u8]) {
         lock(&self.catalog).write(Declared {}, &[key, value]);
     }
@@ -117,6 +127,7 @@ impl Process {
             catalog: Mutex::new(Catalog::new(&log)),
             arrays: Mutex::new(Arrays::new(&log)),
             threads: Mutex::default(),
+            warned: Mutex::default(),
             pid: metadata.identity.pid,
             metadata: Mutex::new(metadata),
             folder,

@@ -10,11 +10,15 @@ use hashbrown::HashTable;
 use wakeline_format::log::record::{Payload, Site as SiteRecord};
 use wakeline_format::log::{LogFile, Role, SiteId, SiteKind, StreamWriter};
 
+use crate::arrays::trigger::Trigger;
+use crate::lifecycle::settings;
 use crate::process::{Process, lock};
 
 pub struct Site {
     pub id: SiteId,
     pub kind: SiteKind,
+    /// Set if the user wants the arrays before this kernel or region.
+    pub trigger: Option<Box<Trigger>>,
     /// Followed by a zero byte, for `strcmp`.
     terminated: Box<[u8]>,
 }
@@ -50,6 +54,7 @@ impl Catalog {
         };
         for (_, inherited) in &SITES {
             catalog.define(inherited);
+            inherited.trigger.iter().for_each(|trigger| trigger.restart());
         }
         catalog
     }
@@ -73,7 +78,9 @@ impl Catalog {
             return None;
         }
         let terminated = [text, &[0]].concat().into();
-        let site = &SITES[SITES.push_with(|id| Site { id: SiteId(id as u32), kind, terminated })];
+        let trigger = settings().wishes().and_then(|wishes| Trigger::for_site(wishes, kind, text));
+        let site =
+            &SITES[SITES.push_with(|id| Site { id: SiteId(id as u32), kind, trigger, terminated })];
         self.define(site).then_some(site)
     }
 

@@ -7,9 +7,12 @@ use std::ptr::null_mut;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use wakeline_format::clock::{Clock, Ticks};
+use wakeline_format::dump::Wishes;
 use wakeline_format::log::record::{Mark, SectionStart, SectionStop};
 use wakeline_format::log::{Flag, Lane, Role, SiteId, SiteKind, StreamWriter};
 
+use crate::arrays::trigger;
+use crate::lifecycle;
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
 
@@ -17,6 +20,10 @@ pub struct Thread {
     pub stream: StreamWriter,
     pub process: &'static Process,
     pub last_kernel: SiteId,
+    /// `None` unless arrays are to be written.
+    pub wishes: Option<&'static Wishes>,
+    /// The Kokkos allocation that this thread made last, until its next kernel or region.
+    pub unsettled: Option<u64>,
     sites: SiteCache,
     clock: Clock,
     errno: *mut i32,
@@ -71,6 +78,18 @@ pub fn shielded<R>(work: impl FnOnce() -> R) -> Option<R> {
     result.ok()
 }
 
+/// Whether the calling thread is inside the agent, so that a call which it makes is our own.
+#[inline]
+pub fn is_inside() -> bool {
+    SLOT.with(|slot| slot.busy.get())
+}
+
+/// For a thread of our own, whose calls to a GPU are not the program's.
+pub fn unrecorded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    SLOT.with(|slot| slot.busy.set(true));
+    shielded(work)
+}
+
 /// Leaves the forking thread's stream to the parent.
 pub fn forget() {
     SLOT.with(|slot| slot.thread.set(null_mut()));
@@ -108,9 +127,17 @@ impl Thread {
         self.sites.of_parts(self.process, kind, parts)
     }
 
-    /// Begins a span. With no site the stream stops, since the span's end would close another.
     #[inline(always)]
     pub fn begin(&mut self, site: Option<SiteId>, lane: Lane) {
+        if let (Some(wishes), Some(site)) = (self.wishes, site) {
+            trigger::before_span(self, wishes, site);
+        }
+        self.begin_unwatched(site, lane);
+    }
+
+    /// With no site the stream stops, since the span's end would close another.
+    #[inline(always)]
+    pub fn begin_unwatched(&mut self, site: Option<SiteId>, lane: Lane) {
         match site {
             Some(site) => self.stream.begin(self.now(), site, lane),
             None => self.stream.stop(),
@@ -152,11 +179,14 @@ impl Thread {
     #[cold]
     fn register() -> Option<*mut Self> {
         let process = Process::get()?;
+        lifecycle::stacks::provide();
         let id = rustix::thread::gettid().as_raw_nonzero().get();
         let thread = Box::into_raw(Box::new(Self {
             stream: StreamWriter::new(process.log.clone(), Role::Thread, id as u32),
             process,
             last_kernel: SiteId::NONE,
+            wishes: lifecycle::settings().wishes(),
+            unsettled: None,
             sites: SiteCache::default(),
             clock: process.log.clock(),
             // SAFETY: the call has no preconditions.

@@ -3,6 +3,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod arrays;
+pub mod crash;
 mod distribution;
 mod fold;
 mod gaps;
@@ -11,5 +13,6 @@ mod recording;
 pub mod render;
 pub mod report;
 pub mod selection;
+pub mod wishes;
 
-pub use recording::analyse;
+pub use recording::{analyse, whereabouts};

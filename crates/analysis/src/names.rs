@@ -51,7 +51,7 @@ fn as_cpp(name: &str) -> Option<String> {
         .then(|| name.into())
 }
 
-fn demangle_type(name: &str) -> Option<String> {
+pub fn demangle_type(name: &str) -> Option<String> {
     // Short words such as "a" or "Pi" are valid mangled types too.
     let name = name.strip_prefix('*').unwrap_or(name);
     let is_plausible =
@@ -106,18 +106,38 @@ fn core(full: &str) -> String {
 
 /// A generic wrapper says little by itself: the function whose lambda it is given says more.
 fn wrapped_lambda(full: &str) -> Option<String> {
-    let arguments = full.strip_suffix('>')?.split_once('<')?.1;
-    let ends = arguments.match_indices(',').map(|(at, _)| at).chain([arguments.len()]);
-    let mut start = 0;
-    for end in ends {
-        if outside_brackets(&arguments[start..end]).is_some() {
-            if let Some((function, _)) = core(arguments[start..end].trim()).split_once("::lambda") {
-                return Some(function.into());
-            }
+    template_arguments(full)
+        .into_iter()
+        .find_map(|argument| Some(core(argument).split_once("::lambda")?.0.into()))
+}
+
+/// `A` and `B<C, D>` for `Name<A, B<C, D>>`.
+pub fn template_arguments(name: &str) -> Vec<&str> {
+    let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else {
+        return Vec::new();
+    };
+    let (mut arguments, mut start) = (Vec::new(), 0);
+    for end in list.match_indices(',').map(|(at, _)| at).chain([list.len()]) {
+        if outside_brackets(&list[start..end]).is_some() {
+            arguments.push(list[start..end].trim());
             start = end + 1;
         }
     }
-    None
+    arguments
+}
+
+/// A function with its namespaces and classes, and without its arguments or return type.
+pub fn function_name(full: &str) -> String {
+    let Some(outside) = outside_brackets(&full.replace("{{closure}}", "closure")) else {
+        return full.into();
+    };
+    let outside = outside.replace(" const", "").replace("operator ", "operator\u{a0}");
+    let name = outside.trim_end().rsplit(' ').next().unwrap_or_default().trim_start_matches("::");
+    if name.is_empty() {
+        full.into()
+    } else {
+        name.strip_suffix("operator").map_or(name.into(), |scope| format!("{scope}operator()"))
+    }
 }
 
 /// Picks words of `full` one by one, each time the one that the fewest remaining namesakes share.

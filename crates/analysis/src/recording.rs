@@ -7,8 +7,9 @@ use wakeline_format::identity::Identity;
 use wakeline_format::log::Log;
 use wakeline_format::metadata::{Metadata, Run, SeenEnd};
 
-use crate::report::{End, Process, Report, Warning};
-use crate::{fold, gaps};
+use crate::fold::catalog::Catalog;
+use crate::report::{Crash, DumpBrief, End, Kind, Process, Report, Warning};
+use crate::{arrays, crash, fold, gaps, wishes};
 
 /// A process that cannot be read becomes a warning, and the others are still reported.
 pub fn analyse(recording: &Recording) -> Result<Report, Error> {
@@ -60,6 +61,7 @@ pub fn analyse(recording: &Recording) -> Result<Report, Error> {
     if folders.is_empty() && !warnings.iter().any(|warning| gaps::explains_silence(&warning.code)) {
         warnings.push(gaps::no_source(end));
     }
+    warnings.extend(wishes::unmet(&run.wishes, &processes));
     Ok(Report { schema: 1, command: run.command, end, warnings, findings: Vec::new(), processes })
 }
 
@@ -75,10 +77,52 @@ fn read_process(
     let seen =
         if was_replaced { None } else { how_it_ended(run, &metadata.identity, &log, running) };
     let until = seen.map_or(0, |seen| log.timebase.ns_at_monotonic(seen.monotonic_ns));
-    let (process, mut warnings) =
-        fold::fold(&log, metadata, seen.map_or(End::Unknown, |seen| seen.end), until);
+    let (catalog, end) = (Catalog::read(&log), seen.map_or(End::Unknown, |seen| seen.end));
+    let (mut process, mut warnings) = fold::fold(&log, &catalog, metadata, end, until);
     warnings.extend(gaps::of_log(&log, &folder.log_path()));
+
+    let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
+    process.crash =
+        crash::read(folder).filter(|crash| is_fatal(crash.fault.signal)).map(|crash| Crash {
+            signal: crash.fault.signal,
+            thread: crash.fault.thread,
+            fault: crash::explain(&crash, &log, &catalog),
+            backtrace: crash.backtrace,
+        });
+    for dump in arrays::of_process(folder, &mut warnings) {
+        let (arrays, missing) = (dump.arrays.len() as u64, dump.missing.len() as u64);
+        process.dumps.push(DumpBrief {
+            when: dump.when,
+            kernel: dump.kernel,
+            call: dump.call,
+            arrays,
+            missing,
+        });
+    }
+    if !run.wishes.arrays.is_empty() {
+        process.array_labels = catalog.array_labels().collect();
+    }
     Ok((process, warnings))
+}
+
+/// The kernel that a process is in, or failing that the region, and which call of it that is.
+/// A worker thread has nothing open of its own: it runs a kernel that another thread began.
+pub fn whereabouts(folder: &ProcessFolder, thread: u32) -> Option<(String, u64)> {
+    let log = Log::open(&folder.log_path()).ok()?;
+    let (process, _) =
+        fold::fold(&log, &Catalog::read(&log), &folder.metadata().ok()?, End::Running, 0);
+    let own = process.open_elsewhere.iter().find(|spans| spans.thread == thread);
+    let innermost_of = |kinds: &[Kind]| {
+        let row =
+            |name| process.rows.iter().find(|row| row.name == name && kinds.contains(&row.kind));
+        own.map_or(&process.open, |spans| &spans.open)
+            .iter()
+            .rev()
+            .find_map(|name| row(name.as_str()))
+    };
+    let row = innermost_of(&[Kind::For, Kind::Reduce, Kind::Scan])
+        .or_else(|| innermost_of(&[Kind::Region]))?;
+    Some((row.name.clone(), row.count))
 }
 
 fn how_it_ended(

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use wakeline_format::crash::Frame;
+use wakeline_format::dump::When;
 pub use wakeline_format::metadata::{End, Warning};
 
 #[derive(Debug, Serialize)]
@@ -26,7 +28,9 @@ pub struct Process {
     pub wall_ns: u64,
     pub lost_events: u64,
     pub end: End,
+    pub crash: Option<Crash>,
     pub gpu_fault: Option<GpuFault>,
+    pub dumps: Vec<DumpBrief>,
     pub open: Vec<String>,
     pub open_elsewhere: Vec<OpenSpans>,
     pub threads: usize,
@@ -41,6 +45,9 @@ pub struct Process {
     pub memory: Vec<Space>,
     pub nan_checked: bool,
     pub first_nonfinite: Option<()>,
+    /// Of every array that was ever allocated, when the user has asked for some by name.
+    #[serde(skip)]
+    pub array_labels: Vec<String>,
 }
 
 impl Process {
@@ -186,10 +193,52 @@ pub struct Transfer {
     pub device_ns: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct GpuFault {
     pub error: String,
     pub description: String,
+    /// Those not known to have finished when the fault was seen, in the order of their launches.
+    pub kernels: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Crash {
+    pub signal: i32,
+    pub thread: u32,
+    pub fault: Option<FaultAddress>,
+    pub backtrace: Vec<Frame>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FaultAddress {
+    pub address: u64,
+    pub relation: Relation,
+    pub array: Option<String>,
+    /// In bytes: from the array's end for `After`, else from its start.
+    pub distance: Option<u64>,
+    pub freed_after: Option<String>,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Relation {
+    Inside,
+    Before,
+    After,
+    Freed,
+    Null,
+    StackOverflow,
+    Elsewhere,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DumpBrief {
+    pub when: When,
+    pub kernel: Option<String>,
+    pub call: Option<u64>,
+    pub arrays: u64,
+    pub missing: u64,
 }
 
 #[derive(Debug, Serialize)]

@@ -27,6 +27,8 @@ enum Command {
     Run(commands::run::Arguments),
     /// Show where time and memory went, and how the program ended
     Report(commands::report::Arguments),
+    /// List the arrays that were dumped, or show one
+    Dump(commands::dump::Arguments),
     /// Print the variables that attach the recorder without `run`
     Env(commands::env::Arguments),
     /// Check what can be recorded on this machine
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Run(arguments) => commands::run::run(arguments),
         Command::Report(arguments) => commands::report::run(arguments),
+        Command::Dump(arguments) => commands::dump::run(arguments),
         Command::Env(arguments) => commands::env::run(arguments),
         Command::Doctor => commands::doctor::run(),
         Command::Demo(arguments) => commands::demo::run(arguments),

@@ -1,5 +1,6 @@
 //! Finding and opening GPU vendors' libraries at run time, so that one build runs everywhere.
 
+pub mod host;
 pub mod loaded;
 pub mod nvidia;
 

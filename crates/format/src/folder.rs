@@ -4,20 +4,26 @@
 //! RUN/wakeline.json
 //! RUN/HOST-PID/metadata.json
 //! RUN/HOST-PID/events.log
+//! RUN/HOST-PID/crash.json
+//! RUN/HOST-PID/dump/index.json
 //! ```
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::{Dir, Mode, OFlags};
 
+use crate::crash::{CRASH_FILE, STACK_FILE, TRACE_FILE};
+use crate::dump::{INDEX_FILE, Index};
 use crate::metadata::{Metadata, Run};
 use crate::{Error, json, text};
 
 const RUN_FILE: &str = "wakeline.json";
 const METADATA_FILE: &str = "metadata.json";
+const DUMP_FOLDER: &str = "dump";
 const LOG_FILE: &str = "events.log";
 
 #[derive(Clone, Debug)]
@@ -78,7 +84,7 @@ impl Recording {
     /// Takes a folder named after the program, which no other run can also get.
     pub fn reserve_default(program: &str) -> Result<PathBuf, Error> {
         let name = text::file_stem(program.rsplit('/').next().unwrap_or_default(), 32);
-        create_numbered(Path::new(""), &format!("wakeline-{name}"))
+        create_numbered(Path::new(""), &format!("wakeline-{name}"), 0o777)
     }
 
     pub fn root(&self) -> &Path {
@@ -106,7 +112,7 @@ impl Recording {
     /// Makes a folder that no earlier process has had, even one with the same host and pid.
     pub fn add_process(&self, metadata: &Metadata) -> Result<ProcessFolder, Error> {
         let name = format!("{}-{}", text::file_stem(&metadata.host, 64), metadata.identity.pid);
-        let folder = ProcessFolder { path: create_numbered(&self.root, &name)? };
+        let folder = ProcessFolder { path: create_numbered(&self.root, &name, 0o777)? };
         folder.write_metadata(metadata)?;
         Ok(folder)
     }
@@ -116,6 +122,11 @@ impl Recording {
         names.sort();
         let folders = names.iter().map(|name| ProcessFolder { path: self.root.join(name) });
         Ok(folders.filter(ProcessFolder::is_ours).collect())
+    }
+
+    pub fn process(&self, name: &str) -> Option<ProcessFolder> {
+        Some(ProcessFolder { path: self.root.join(Path::new(name).file_name()?) })
+            .filter(ProcessFolder::is_ours)
     }
 
     /// Deletes what Wakeline wrote about processes, and leaves anything that the user put beside it.
@@ -140,6 +151,23 @@ impl ProcessFolder {
         &self.path
     }
 
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// Arrays are the user's data, so the folder is for its owner alone.
+    pub fn add_dump(&self) -> Result<DumpFolder, Error> {
+        Ok(DumpFolder { path: create_numbered(&self.path, DUMP_FOLDER, 0o700)? })
+    }
+
+    pub fn dumps(&self) -> Vec<DumpFolder> {
+        let names = names_in(&self.path).unwrap_or_default().into_iter();
+        let paths = names
+            .filter(|name| name.file_stem() == Some(DUMP_FOLDER.as_ref()))
+            .map(|name| self.path.join(name));
+        paths.filter(|path| is_plain_folder(path)).map(|path| DumpFolder { path }).collect()
+    }
+
     pub fn log_path(&self) -> PathBuf {
         self.path.join(LOG_FILE)
     }
@@ -154,18 +182,21 @@ impl ProcessFolder {
 
     /// Other programs also write files with our names, so look inside.
     fn is_ours(&self) -> bool {
-        self.path.symlink_metadata().is_ok_and(|entry| entry.is_dir())
-            && (crate::log::has_magic(&self.log_path())
+        is_plain_folder(&self.path)
+            && (crate::log::read_header(&self.log_path()).is_some()
                 || self
                     .metadata()
                     .is_ok_and(|it| it.format > 0 && it.versions.contains_key("wakeline")))
     }
 
     fn remove(&self) -> Result<(), Error> {
+        self.dumps().iter().try_for_each(DumpFolder::remove)?;
         for name in names_in(&self.path).map_err(Error::at(&self.path))? {
             let path = self.path.join(&name);
             if is_draft(&name)
-                || [METADATA_FILE, LOG_FILE].iter().any(|ours| name == Path::new(ours))
+                || [METADATA_FILE, LOG_FILE, CRASH_FILE, STACK_FILE, TRACE_FILE]
+                    .iter()
+                    .any(|ours| name == Path::new(ours))
             {
                 fs::remove_file(&path).map_err(Error::at(&path))?;
             }
@@ -176,11 +207,71 @@ impl ProcessFolder {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct DumpFolder {
+    path: PathBuf,
+}
+
+impl DumpFolder {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn index(&self) -> Result<Index, Error> {
+        let path = self.path.join(INDEX_FILE);
+        let index: Index = json::read(&path)?;
+        match index
+            .arrays
+            .iter()
+            .any(|array| array.file.contains('/') || !array.file.ends_with(".npy"))
+        {
+            true => Err(Error::Damaged {
+                path,
+                why: "it names a file that is not one of its arrays".into(),
+            }),
+            false => Ok(index),
+        }
+    }
+
+    pub fn write_index(&self, index: &Index) -> Result<(), Error> {
+        json::write_as(&self.path.join(INDEX_FILE), index, 0o600)
+    }
+
+    /// Deletes the files that the index lists, and drafts.
+    pub fn remove(&self) -> Result<(), Error> {
+        let Ok(index) = self.index() else { return Ok(()) };
+        let drafts =
+            names_in(&self.path).unwrap_or_default().into_iter().filter(|name| is_draft(name));
+        for name in index
+            .arrays
+            .iter()
+            .map(|array| PathBuf::from(&array.file))
+            .chain(drafts)
+            .chain([INDEX_FILE.into()])
+        {
+            let path = self.path.join(name);
+            match fs::remove_file(&path) {
+                Err(why) if why.kind() != io::ErrorKind::NotFound => {
+                    return Err(Error::at(&path)(why));
+                }
+                _ => {}
+            }
+        }
+        let _ = fs::remove_dir(&self.path);
+        Ok(())
+    }
+}
+
+/// Not a link, which could lead out of the recording.
+fn is_plain_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|entry| entry.is_dir())
+}
+
 /// Creates `name`, or failing that `name.2`, `name.3` and so on.
-fn create_numbered(parent: &Path, name: &str) -> Result<PathBuf, Error> {
+fn create_numbered(parent: &Path, name: &str, mode: u32) -> Result<PathBuf, Error> {
     let mut path = parent.join(name);
     for number in 2.. {
-        match fs::create_dir(&path) {
+        match fs::DirBuilder::new().mode(mode).create(&path) {
             Err(why) if why.kind() == io::ErrorKind::AlreadyExists => {
                 path = parent.join(format!("{name}.{number}"));
             }
@@ -196,7 +287,7 @@ fn is_draft(name: &Path) -> bool {
 }
 
 /// Not `fs::read_dir`: that calls the program's `malloc`, which the agent must stay out of.
-fn names_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn names_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let mut names = Vec::new();
     for entry in Dir::new(rustix::fs::open(folder, flags, Mode::empty())?)? {

@@ -1,7 +1,8 @@
 //! Reading and writing a recording's small JSON files.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -33,12 +34,19 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
 
 /// Replaces the file in one step, so that neither a reader nor a kill finds half of it.
 pub fn write(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+    write_as(path, value, 0o666)
+}
+
+/// As [`write`], with these permissions.
+pub fn write_as(path: &Path, value: &impl Serialize, mode: u32) -> Result<(), Error> {
     let mut text = serde_json::to_vec_pretty(value).map_err(|why| Error::at(path)(why.into()))?;
     text.push(b'\n');
     let draft =
         path.with_extension(format!("{}-{}.draft", std::process::id(), crate::clock::unix_ns()));
     let written = within_file_size_limit(text.len() as u64)
-        .and_then(|()| fs::write(&draft, text))
+        .and_then(|()| {
+            File::options().write(true).create_new(true).mode(mode).open(&draft)?.write_all(&text)
+        })
         .and_then(|()| fs::rename(&draft, path));
     if written.is_err() {
         let _ = fs::remove_file(&draft);

@@ -2,7 +2,12 @@
 //!
 //! `docs/format.md` describes the same layout for readers written in other languages.
 
+pub mod array;
+pub mod channel;
 pub mod clock;
+pub mod crash;
+pub mod dump;
+pub mod element;
 mod error;
 pub mod folder;
 pub mod identity;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dump::Wishes;
 use crate::identity::Identity;
 
 /// `wakeline.json`, whose presence makes a folder a recording.
@@ -23,6 +24,9 @@ pub struct Run {
     /// What the launcher knew would go unrecorded.
     #[serde(default)]
     pub warnings: Vec<Warning>,
+    /// Which arrays were to be written, and when.
+    #[serde(default)]
+    pub wishes: Wishes,
 }
 
 impl Run {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use wakeline_format::metadata::End;
 
-use super::next;
+use super::{last_words, next};
 use crate::process::Process;
 use crate::thread;
 
@@ -34,6 +34,7 @@ pub fn watch() {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
     extern "C" fn exiting(code: c_int, _: *mut c_void) {
+        last_words::at_exit(code);
         thread::shielded(|| {
             note(End::Exit { code });
             if Process::current().is_some() {
@@ -45,8 +46,20 @@ pub fn watch() {
     unsafe { on_exit(exiting, std::ptr::null_mut()) };
 }
 
+/// A return from `main` does not come through here, but has freed its own arrays anyway.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn exit(code: c_int) -> ! {
+    last_words::at_exit(code);
+    match next::EXIT.get() {
+        // SAFETY: this is the call that the program made.
+        Some(exit) => unsafe { exit(code) },
+        None => _exit(code),
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn _exit(code: c_int) -> ! {
+    last_words::at_exit(code);
     thread::shielded(|| note(End::Exit { code }));
     loop {
         // SAFETY: both end the process, as the program asked.
@@ -66,6 +79,7 @@ extern "C" fn _Exit(code: c_int) -> ! {
 
 #[unsafe(no_mangle)]
 extern "C" fn quick_exit(code: c_int) -> ! {
+    last_words::at_exit(code);
     thread::shielded(|| note(End::Exit { code }));
     match next::QUICK_EXIT.get() {
         // SAFETY: this is the call that the program made.

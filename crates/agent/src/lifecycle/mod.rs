@@ -1,14 +1,19 @@
 //! The moments of a process's life that concern the agent: its load, forks, signals and the end.
 
 pub mod ending;
+mod fault;
+mod last_words;
 pub mod next;
 pub mod signals;
+pub mod stacks;
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use wakeline_format::channel::Briefing;
 use wakeline_format::clock::{Clock, ClockPair, Ticks};
+use wakeline_format::dump::Wishes;
 use wakeline_format::variables;
 
 use crate::process::Process;
@@ -18,6 +23,14 @@ use crate::{heap, thread};
 pub struct Settings {
     pub output: Option<PathBuf>,
     pub gpu: bool,
+    pub briefing: Option<Briefing>,
+}
+
+impl Settings {
+    /// `None` when no arrays are to be written.
+    pub fn wishes(&self) -> Option<&Wishes> {
+        self.briefing.as_ref().map(|briefing| &briefing.wishes)
+    }
 }
 
 pub fn settings() -> &'static Settings {
@@ -25,6 +38,7 @@ pub fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| Settings {
         output: std::env::var_os(variables::OUTPUT).and_then(|path| std::path::absolute(path).ok()),
         gpu: std::env::var_os(variables::GPU).is_none_or(|value| value != "off"),
+        briefing: std::env::var(variables::ARRAYS).ok().and_then(|text| Briefing::decode(&text)),
     })
 }
 
@@ -79,6 +93,7 @@ extern "C" fn load() {
         next::find_all();
         settings();
         ending::watch();
+        stacks::provide();
         // SAFETY: the handler stays loaded for the life of the process.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     });
@@ -89,6 +104,7 @@ extern "C" fn load() {
 extern "C" fn in_child() {
     Process::forget();
     thread::forget();
+    last_words::forget();
     // SAFETY: the child has one thread. All that owns memory was just forgotten, or is never freed.
     unsafe { heap::abandon() };
     FORKED.store(true, Relaxed);

@@ -4,6 +4,8 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use super::stacks::Routine;
+
 /// The definition of a function that the program would have called without us.
 pub struct Next<F> {
     name: &'static CStr,
@@ -46,6 +48,8 @@ pub type Signal = unsafe extern "C" fn(c_int, libc::sighandler_t) -> libc::sigha
 
 next! {
     GETENV = c"getenv": unsafe extern "C" fn(*const c_char) -> *mut c_char;
+    PTHREAD_CREATE = c"pthread_create": unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut c_void) -> c_int;
+    EXIT = c"exit": unsafe extern "C-unwind" fn(c_int) -> !;
     EXIT_NOW = c"_exit": unsafe extern "C" fn(c_int) -> !;
     QUICK_EXIT = c"quick_exit": unsafe extern "C" fn(c_int) -> !;
     SIGACTION = c"sigaction": unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;

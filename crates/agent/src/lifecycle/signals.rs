@@ -12,15 +12,11 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::{fault, last_words, next};
 use libc::{
     SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sighandler_t,
     siginfo_t,
 };
-use wakeline_format::metadata::End;
-
-use super::{ending, next};
-use crate::process::Process;
-use crate::thread::shielded;
 
 const CRASHES: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP];
@@ -116,14 +112,23 @@ fn our_handler() -> sighandler_t {
 /// It may unwind: the program's handler can throw or `longjmp` through it, so it owns nothing.
 unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     let Some(action) = Choice::of(signal).map(Choice::get) else { return };
+    // SAFETY: these are the kernel's arguments.
+    let fault = unsafe { fault::read(signal, info, context) };
+
+    if signal == libc::SIGABRT && fault.code == libc::SI_TKILL && !is_pending(signal) {
+        last_words::at_handled_abort(fault);
+    }
     match action.sa_sigaction {
-        // SAFETY: the kernel passes the signal's description.
-        SIG_DFL => unsafe { die(signal, info) },
+        SIG_DFL => {
+            last_words::at_crash(fault::original(fault));
+            die(signal, info);
+        }
         SIG_IGN => {}
         handler => {
             if action.sa_flags & SA_RESETHAND != 0 {
                 choose(signal, Some(libc::sigaction { sa_sigaction: SIG_DFL, ..action }));
             }
+            fault::remember(fault);
             type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
             // SAFETY: the kernel, too, passes all three arguments to a handler that takes one.
             unsafe { std::mem::transmute::<sighandler_t, Handler>(handler)(signal, info, context) };
@@ -133,10 +138,7 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context:
 
 /// Queues the same signal again, to strike when we return. The status, and the registers and the
 /// fault in a core file, are then what they would have been.
-unsafe fn die(signal: c_int, info: *mut siginfo_t) {
-    if Process::current().is_some() {
-        shielded(|| ending::note(End::Signal { signal }));
-    }
+fn die(signal: c_int, info: *mut siginfo_t) {
     // SAFETY: all zeros is the default action, and the kernel checks the description.
     unsafe {
         tell_kernel(signal, Some(&zeroed()));
@@ -144,6 +146,14 @@ unsafe fn die(signal: c_int, info: *mut siginfo_t) {
         if libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, signal, info) != 0 {
             libc::raise(signal);
         }
+    }
+}
+
+fn is_pending(signal: c_int) -> bool {
+    // SAFETY: the set is ours to fill.
+    unsafe {
+        let mut pending = zeroed();
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1
     }
 }
 
@@ -216,15 +226,29 @@ pub fn without_raising<const N: usize>(signals: [c_int; N], work: impl FnOnce())
     }
 }
 
-/// Starts a thread of our own that takes none of the program's signals.
-pub fn spawn_quiet(name: &std::ffi::CStr, body: extern "C" fn(*mut c_void) -> *mut c_void) -> bool {
+pub fn with_all_blocked<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: every pointer is to a local, and the thread's mask is put back as it was.
     unsafe {
-        let (mut all, mut mask, mut thread) = (zeroed(), zeroed(), zeroed());
+        let (mut all, mut mask) = (zeroed(), zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut mask);
-        let started = libc::pthread_create(&mut thread, null(), body, null_mut()) == 0;
+        let result = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
+        result
+    }
+}
+
+/// Starts a thread of our own that takes none of the program's signals.
+pub fn spawn_quiet(
+    name: &std::ffi::CStr,
+    body: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> bool {
+    let mut thread = 0;
+    // SAFETY: the handle is used only if the thread was started.
+    unsafe {
+        let started =
+            with_all_blocked(|| libc::pthread_create(&mut thread, null(), body, argument)) == 0;
         if started {
             libc::pthread_setname_np(thread, name.as_ptr());
             libc::pthread_detach(thread);

@@ -63,6 +63,13 @@ impl Catalog {
         self.sites.get(id.0 as usize).unwrap_or(&LOST)
     }
 
+    pub fn array_labels(&self) -> impl Iterator<Item = String> {
+        self.sites
+            .iter()
+            .filter(|site| site.kind == SiteKind::Allocation)
+            .map(|site| site.parts::<2>()[1].clone())
+    }
+
     pub fn site_count(&self) -> usize {
         self.sites.len()
     }
@@ -93,7 +100,7 @@ impl Catalog {
             }
             Record::DeviceFault(_, text) => {
                 let [error, description] = text.parts();
-                self.fault = Some(GpuFault { error, description });
+                self.fault = Some(GpuFault { error, description, kernels: Vec::new() });
             }
             _ => {}
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use wakeline_format::log::SiteKind;
-use wakeline_format::log::record::{Await, EventSet, Launch};
+use wakeline_format::log::record::{Await, EventSet, Launch, Record, Untimed};
+use wakeline_format::log::{Log, Role, SiteKind};
 
 use super::schedule::Scheduled;
 use super::stack::Frame;
@@ -24,6 +24,8 @@ pub struct Devices {
     dropped_unanswered: u64,
     newest_correlation: u32,
     events: HashMap<u64, Wait>,
+    /// The last wait of each scope that succeeded, which clears what it awaited of any fault.
+    passed: HashMap<(u32, u32, u32), Wait>,
     usage: BTreeMap<u32, Usage>,
     transfers: BTreeMap<u32, Transfer>,
 }
@@ -173,6 +175,52 @@ impl Devices {
             is_independent,
             launch: launched.number,
         }
+    }
+
+    pub fn pass(&mut self, wait: Wait) {
+        self.passed.insert((wait.scope, wait.context, wait.queue), wait);
+    }
+
+    /// The kernels that have no times, and that no wait had seen finish.
+    pub fn suspects(&self, log: &Log, tree: &mut Tree) -> Vec<String> {
+        let is_certain = |(_, launched): &(&u32, &Launched)| launched.is_certain;
+        let unanswered = self.recent.iter().chain(&self.older).filter(is_certain);
+        let last_of_all = self
+            .passed
+            .values()
+            .filter(|wait| wait.scope == Await::CONTEXT)
+            .map(|wait| wait.launch)
+            .max();
+        let mut suspects: BTreeMap<_, _> = (unanswered
+            .filter(|(_, launched)| Some(launched.number) > last_of_all))
+        .map(|(_, launched)| ((launched.number, 0), tree.row_of(launched.node).name.clone()))
+        .collect();
+
+        for stream in log.streams(Role::Device) {
+            let mut cursor = log.read(&stream.chunks);
+            while let Some(record) = cursor.next_record() {
+                let Record::Untimed(Untimed { site, correlation, context, queue }) = record else {
+                    continue;
+                };
+                let Some(Launched { node, landing, number, .. }) = self.find(correlation) else {
+                    continue;
+                };
+                let is_independent = tree.catalog.independent_queues.contains(&queue);
+                let operation =
+                    Running { end: 0, node, context, queue, is_independent, launch: number };
+                if self.passed.values().any(|wait| wait.covers(&operation)) {
+                    suspects.remove(&(number, 0));
+                } else if landing == Landing::Children
+                    && tree.catalog.site(site).kind == SiteKind::DeviceKernel
+                {
+                    suspects.insert((number, site.0), tree.catalog.site(site).name());
+                } else if tree.catalog.site(site).kind == SiteKind::DeviceKernel {
+                    suspects.insert((number, 0), tree.row_of(node).name.clone());
+                }
+            }
+        }
+        let mut seen = foldhash::HashSet::default();
+        suspects.into_values().filter(|name| seen.insert(name.clone())).collect()
     }
 
     /// The kernels that were launched and of which no record came.

@@ -18,13 +18,18 @@ use wakeline_format::metadata::Metadata;
 use self::catalog::Catalog;
 use self::replay::Replay;
 use crate::gaps;
-use crate::report::{End, Event, OpenSpans, Process, Warning};
+use crate::report::{End, Event, GpuFault, OpenSpans, Process, Warning};
 
 /// Wall time runs to `until` nanoseconds, or to the last event if that is later.
-pub fn fold(log: &Log, metadata: &Metadata, end: End, until: u64) -> (Process, Vec<Warning>) {
-    let catalog = Catalog::read(log);
-    let (memory, last_allocation) = memory::spaces(log, &catalog);
-    let mut replay = Replay::new(log, &catalog, metadata.identity.pid);
+pub fn fold(
+    log: &Log,
+    catalog: &Catalog,
+    metadata: &Metadata,
+    end: End,
+    until: u64,
+) -> (Process, Vec<Warning>) {
+    let (memory, last_allocation) = memory::spaces(log, catalog);
+    let mut replay = Replay::new(log, catalog, metadata.identity.pid);
     let (wall_ns, open) = replay.run(until.max(last_allocation));
     let Replay { mut tree, devices, marks, stray_pops, threads, reference, .. } = replay;
 
@@ -60,6 +65,10 @@ pub fn fold(log: &Log, metadata: &Metadata, end: End, until: u64) -> (Process, V
         .map(|(site, count)| Event { name: catalog.site(site).name(), count })
         .collect();
     events.sort_by(|a, b| (Reverse(a.count), &a.name).cmp(&(Reverse(b.count), &b.name)));
+    let gpu_fault = catalog
+        .fault
+        .clone()
+        .map(|fault| GpuFault { kernels: devices.suspects(log, &mut tree), ..fault });
     let (gpus, transfers) = devices.finish(wall_ns);
     let (rows, tree) = totals::add_up(tree);
     let process = Process {
@@ -73,9 +82,11 @@ pub fn fold(log: &Log, metadata: &Metadata, end: End, until: u64) -> (Process, V
         open: own_open,
         open_elsewhere: open,
         threads: threads.len(),
-        gpu_fault: catalog.fault,
-        sources: catalog.sources,
-        declared: catalog.declared,
+        crash: None,
+        gpu_fault,
+        dumps: Vec::new(),
+        sources: catalog.sources.clone(),
+        declared: catalog.declared.clone(),
         devices: Vec::new(),
         gpus,
         transfers,
@@ -85,6 +96,7 @@ pub fn fold(log: &Log, metadata: &Metadata, end: End, until: u64) -> (Process, V
         memory,
         nan_checked: false,
         first_nonfinite: None,
+        array_labels: Vec::new(),
     };
     (process, warnings)
 }

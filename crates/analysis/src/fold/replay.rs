@@ -35,6 +35,8 @@ pub struct Replay<'a> {
 pub struct Thread {
     pub id: u32,
     stack: Stack,
+    /// Whether the wait that it is in has returned an error.
+    has_failed: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +61,7 @@ impl<'a> Replay<'a> {
             stray_pops: StrayPops::default(),
             threads: log
                 .streams(Role::Thread)
-                .map(|it| Thread { id: it.thread, stack: Stack::new() })
+                .map(|it| Thread { id: it.thread, stack: Stack::new(), has_failed: false })
                 .collect(),
             reference: reference.map(|(index, _)| index),
             log,
@@ -154,7 +156,7 @@ impl<'a> Replay<'a> {
 
     #[inline(always)]
     fn play(&mut self, thread: usize, record: Record) {
-        let (stack, tree) = (&mut self.threads[thread].stack, &mut self.tree);
+        let (Thread { stack, has_failed, .. }, tree) = (&mut self.threads[thread], &mut self.tree);
         let mut reach = |ticks, stack: &Stack, tree: &mut Tree| {
             let time = self.log.timebase.ns(ticks);
             self.last_event = self.last_event.max(time);
@@ -170,6 +172,9 @@ impl<'a> Replay<'a> {
             }
             Record::End { time, lane } => {
                 let time = reach(time, stack, tree);
+                if let Some(wait) = stack.take_wait().filter(|_| !std::mem::take(has_failed)) {
+                    self.devices.pass(wait);
+                }
                 if !stack.end(tree, time, lane) && !lane.is_call() {
                     if self.stray_pops.count == 0 {
                         self.stray_pops.first_after = stack.last_region;
@@ -199,7 +204,10 @@ impl<'a> Replay<'a> {
                     self.devices.launch(tree, frame, launch);
                 }
             }
-            Record::Refused(refused) => self.devices.forget(refused.correlation),
+            Record::Refused(refused) => {
+                *has_failed = stack.position().wait.is_some();
+                self.devices.forget(refused.correlation);
+            }
             Record::Await(wait) => stack.wait_for(self.devices.wait(wait)),
             Record::EventSet(set) => self.devices.set_event(set),
             _ => {}

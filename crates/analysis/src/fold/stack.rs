@@ -41,6 +41,12 @@ impl Stack {
         }
     }
 
+    /// For a wait that failed, or has ended.
+    #[inline]
+    pub fn take_wait(&mut self) -> Option<Wait> {
+        self.wait.take()
+    }
+
     pub fn wait_for(&mut self, wait: Wait) {
         self.wait = Some(wait);
     }
@@ -58,7 +64,6 @@ impl Stack {
     /// Returns false if nothing is open in the lane.
     #[inline]
     pub fn end(&mut self, tree: &mut Tree, time: u64, lane: Lane) -> bool {
-        self.wait = None;
         match self.frames.pop_if(|top| top.lane == lane) {
             Some(frame) => self.close(tree, frame, time, true),
             None if self.open_in_lane[lane.index()] == 0 => return false,

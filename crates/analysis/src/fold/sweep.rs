@@ -38,7 +38,7 @@ pub struct Running {
 }
 
 impl Wait {
-    fn covers(&self, operation: &Running) -> bool {
+    pub fn covers(&self, operation: &Running) -> bool {
         operation.launch <= self.launch
             && match self.scope {
                 Await::QUEUE => operation.queue == self.queue,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::crash;
 use super::page::{BAD, BOLD, PLAIN, Page, brief};
 use super::units::{bytes, count, counted, time};
 use crate::report::{End, Kind, Process, Report};
@@ -57,12 +58,14 @@ pub fn of_run(page: &mut Page, report: &Report) {
 
 pub fn of_process(page: &mut Page, process: &Process) {
     page.line(if failed(process) { BAD } else { PLAIN }, &sentence(process));
-    if process.ended_well() {
-        return;
+    if !process.ended_well() {
+        circumstances(page, process);
     }
-    if let Some(fault) = &process.gpu_fault {
-        page.paragraph(BAD, "  GPU fault  ", &format!("{}: {}", fault.error, fault.description));
-    }
+    crash::dumps(page, process);
+}
+
+fn circumstances(page: &mut Page, process: &Process) {
+    crash::cause(page, process);
     let running = if process.open.is_empty() {
         "outside any region or kernel".into()
     } else {
@@ -80,6 +83,7 @@ pub fn of_process(page: &mut Page, process: &Process) {
             &format!("{}: {path}", counted(*threads, "other thread")),
         );
     }
+    crash::backtrace(page, process);
     for (index, space) in process.memory.iter().filter(|space| !space.live.is_empty()).enumerate() {
         let largest = space
             .live

@@ -1,5 +1,7 @@
 //! The report as text.
 
+mod crash;
+pub mod dump;
 mod ending;
 mod gpu;
 mod memory;
@@ -77,6 +79,9 @@ pub fn summary(report: &Report, recording: &Path) -> String {
         gpu::usage(&mut page, process);
         memory::peak_line(&mut page, process);
         warnings(&mut page, report);
+        if report.processes.iter().any(|process| !process.dumps.is_empty()) {
+            page.command("The arrays:  ", &next_command("dump", recording));
+        }
         page.command("Full report: ", &next_command("report", recording));
     } else {
         report

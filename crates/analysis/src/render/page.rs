@@ -101,6 +101,29 @@ impl Page {
         let _ = writeln!(self.0, "{style}{}{style:#}", fit(&printable(text), WIDTH));
     }
 
+    /// One line, cut to fit after `lead`.
+    pub fn labelled_line(&mut self, style: Style, lead: &str, text: &str) {
+        let _ = writeln!(
+            self.0,
+            "{style}{lead}{style:#}{}",
+            fit(&printable(text), WIDTH - lead.width())
+        );
+    }
+
+    pub fn grid_fits(lines: &[Vec<String>]) -> bool {
+        grid_widths(lines).iter().map(|width| GAP + width).sum::<usize>() <= WIDTH
+    }
+
+    /// Figures under a line of headings, none of which is the user's text.
+    pub fn grid(&mut self, lines: &[Vec<String>]) {
+        let widths = grid_widths(lines);
+        for (line, style) in lines.iter().zip([DIM].into_iter().chain(std::iter::repeat(PLAIN))) {
+            let text: String =
+                line.iter().zip(&widths).map(|(cell, width)| format!("  {cell:>width$}")).collect();
+            let _ = writeln!(self.0, "{style}{text}{style:#}");
+        }
+    }
+
     /// Wrapped, with `lead` before the first line and as much space before the others.
     pub fn paragraph(&mut self, style: Style, lead: &str, text: &str) {
         let (text, hanging) = (printable(text), " ".repeat(lead.width()));
@@ -173,6 +196,13 @@ impl Page {
             });
         }
     }
+}
+
+fn grid_widths(lines: &[Vec<String>]) -> Vec<usize> {
+    let widest = |column| {
+        lines.iter().filter_map(|line| line.get(column)).map(|cell: &String| cell.width()).max()
+    };
+    (0..).map_while(widest).collect()
 }
 
 /// Shortened and indented. Different names that would look the same get a number.

@@ -78,6 +78,7 @@ fn trial() -> Result<(Verdict, &'static str, String)> {
             std::env::current_exe()?,
             &[solver::NAME.into(), solver::TRIAL.into()],
             &options,
+            Default::default(),
         )
     };
     let (finished, is_here) = match record(Path::new(".")) {

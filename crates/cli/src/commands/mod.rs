@@ -2,6 +2,7 @@
 
 pub mod demo;
 pub mod doctor;
+pub mod dump;
 pub mod env;
 pub mod report;
 pub mod run;

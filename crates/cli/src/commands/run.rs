@@ -9,6 +9,7 @@ use wakeline_analysis::{analyse, render};
 
 use crate::launch::program;
 use crate::output;
+use crate::supervisor::arrays::options::ArrayOptions;
 use crate::supervisor::{self, Finished, Options};
 
 /// The status when Wakeline itself fails, as `env` and `timeout` have it.
@@ -25,11 +26,18 @@ pub struct Arguments {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    arrays: ArrayOptions,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let executable = program::find(&arguments.command[0])?;
-    let finished = supervisor::record(executable, &arguments.command, &arguments.options)?;
+    let finished = supervisor::record(
+        executable,
+        &arguments.command,
+        &arguments.options,
+        arguments.arrays.into_wishes()?,
+    )?;
     if !arguments.quiet {
         // Even a bug in the summary must not change the program's status.
         let _ = std::panic::catch_unwind(|| summarise(&finished));

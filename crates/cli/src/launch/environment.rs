@@ -6,9 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use wakeline_device::nvidia::{CUDA_INJECTION, NVTX_INJECTION};
+use wakeline_format::channel::Briefing;
 use wakeline_format::metadata::Warning;
 use wakeline_format::text::shown;
-use wakeline_format::variables::{GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OUTPUT};
+use wakeline_format::variables::{ARRAYS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OUTPUT};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Gpu {
@@ -41,6 +42,13 @@ impl Environment {
 
     pub fn record_into(&mut self, folder: &Path) {
         self.set(OUTPUT, std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
+    }
+
+    pub fn brief(&mut self, briefing: Option<&Briefing>) {
+        match briefing {
+            Some(briefing) => self.set(ARRAYS, briefing.encode()),
+            None => self.unset(ARRAYS),
+        }
     }
 
     fn preload(&mut self, agent: &Path) {

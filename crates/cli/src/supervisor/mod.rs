@@ -1,5 +1,6 @@
 //! The process beside the program: it starts it, passes signals on, and sees how it ends.
 
+pub mod arrays;
 mod signals;
 pub mod witness;
 
@@ -9,13 +10,17 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use wakeline_analysis::crash;
 use wakeline_format::clock::monotonic_ns;
-use wakeline_format::folder::Recording;
+use wakeline_format::dump::Wishes;
+use wakeline_format::folder::{ProcessFolder, Recording};
 use wakeline_format::identity::Identity;
+use wakeline_format::log;
 use wakeline_format::metadata::{End, Run, SeenEnd};
 use wakeline_format::text::{decode, shown};
 
+use self::arrays::Socket;
 use self::signals::Relay;
 pub use self::signals::end_like;
 use crate::launch::environment::{Environment, Gpu};
@@ -43,11 +48,21 @@ pub struct Finished {
 
 /// Runs `executable` to its end. `command` is its whole argument list, with its name first.
 /// An error means that it never started.
-pub fn record(executable: PathBuf, command: &[OsString], options: &Options) -> Result<Finished> {
+pub fn record(
+    executable: PathBuf,
+    command: &[OsString],
+    options: &Options,
+    wishes: Wishes,
+) -> Result<Finished> {
     let mut environment = Environment::new(&agent::while_we_live()?, options.gpu, command);
+    let socket = wishes.any().then(|| Socket::bind(&wishes)).transpose();
+    let socket = socket
+        .map_err(|why| anyhow!("cannot open the socket over which arrays are written: {why}"))?;
+    environment.brief(socket.as_ref().map(|socket| &socket.briefing));
     let mut run = Run::new(command.iter().map(|word| decode(word.as_bytes())).collect());
     run.warnings =
         program::obstacle(&executable).into_iter().chain(environment.warnings.drain(..)).collect();
+    run.wishes = wishes;
     let recording =
         destination::create(options.output.as_deref(), &run.command[0], options.force, &run)?;
     environment.record_into(recording.root());
@@ -71,6 +86,8 @@ pub fn record(executable: PathBuf, command: &[OsString], options: &Options) -> R
     // From here on nothing that befalls the recording may disturb the program.
     let _ = recording.write_run(&run);
 
+    let keeper = socket.map(|socket| socket.serve(&recording, run.program.clone()));
+
     let end = relay.wait();
     run.end = Some(SeenEnd { end, monotonic_ns: monotonic_ns() });
     if let Err(why) = recording.write_run(&run) {
@@ -82,15 +99,29 @@ pub fn record(executable: PathBuf, command: &[OsString], options: &Options) -> R
             false => format!("could not note how the program ended: {why}"),
         });
     }
-    trim_logs(&recording);
+    // Signals are still blocked: a batch system's SIGTERM must not cost the snapshot.
+    keeper.iter().for_each(|keeper| keeper.finish(&run));
+    tidy_up(&recording, &run);
     Ok(Finished { recording, end })
 }
 
-fn trim_logs(recording: &Recording) {
+/// Nothing is lost if this fails: a log is only larger, and the report reads a raw trace too.
+fn tidy_up(recording: &Recording, run: &Run) {
     for folder in recording.processes().unwrap_or_default() {
-        if folder.metadata().is_ok_and(|metadata| metadata.identity.has_ended_here()) {
-            // A log that cannot be trimmed is only larger than it need be.
-            let _ = wakeline_format::log::trim(&folder.log_path());
+        if let Some(metadata) =
+            folder.metadata().ok().filter(|metadata| metadata.identity.has_ended_here())
+        {
+            let _ = log::trim(&folder.log_path());
+            match end_of(run, &metadata.identity, &folder) {
+                End::Exit { .. } => crash::discard(&folder),
+                _ => _ = std::panic::catch_unwind(|| crash::settle(&folder)),
+            }
         }
     }
+}
+
+/// Of a process that has ended: what we saw if it was our child, else its own last word.
+fn end_of(run: &Run, process: &Identity, folder: &ProcessFolder) -> End {
+    let seen = run.end.filter(|_| run.program.as_ref() == Some(process)).map(|seen| seen.end);
+    seen.or_else(|| log::read_header(&folder.log_path())?.own_end()).unwrap_or(End::Unknown)
 }

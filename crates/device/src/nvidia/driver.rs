@@ -1,21 +1,13 @@
 //! The CUDA driver. Its calls leave the runtime's `cudaGetLastError` alone.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 
-use crate::{Library, function_table};
-
-function_table! {
-    struct Functions {
-        cuDriverGetVersion: fn(*mut c_int) -> c_int,
-        cuGetErrorName: fn(c_int, *mut *const c_char) -> c_int,
-        cuGetErrorString: fn(c_int, *mut *const c_char) -> c_int,
-        cuPointerGetAttributes: fn(u32, *const c_int, *const *mut c_void, u64) -> c_int,
-    }
-}
+use super::abi::{self, Functions};
+use crate::Library;
 
 pub struct Driver {
-    functions: Functions,
+    pub(super) functions: Functions,
     _library: Library,
 }
 
@@ -60,12 +52,16 @@ impl Driver {
 
     /// Whether this is plain host memory, which the driver knows nothing of.
     pub fn is_pageable(&self, address: u64) -> bool {
-        const MEMORY_TYPE: c_int = 2;
         let mut memory_type = 0u32;
         let answers = [(&raw mut memory_type).cast()];
         // SAFETY: one attribute is asked for, and there is room for its 32-bit answer.
         let status = unsafe {
-            (self.functions.cuPointerGetAttributes)(1, &MEMORY_TYPE, answers.as_ptr(), address)
+            (self.functions.cuPointerGetAttributes)(
+                1,
+                &abi::POINTER_ATTRIBUTE_MEMORY_TYPE,
+                answers.as_ptr(),
+                address,
+            )
         };
         status == 0 && memory_type == 0
     }

@@ -1,7 +1,9 @@
 //! NVIDIA's driver and its tracing library, CUPTI.
 
+mod abi;
 pub mod cupti;
 pub mod driver;
+pub mod memory;
 mod search;
 
 /// CUDA loads the library that this names, as it starts.

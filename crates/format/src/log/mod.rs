@@ -16,7 +16,7 @@ mod writer;
 pub use cursor::Cursor;
 pub use file::LogFile;
 pub use layout::{Flag, Header, Role};
-pub use reader::{Chunk, Log, Stream, has_magic};
+pub use reader::{Chunk, Log, Stream, read_header};
 pub use site::{Lane, SiteId, SiteKind};
 pub use trim::trim;
 pub use writer::StreamWriter;

@@ -140,9 +140,8 @@ impl Log {
     }
 }
 
-/// Whether the file begins as a log does.
-pub fn has_magic(path: &Path) -> bool {
-    open_plain(path).is_ok_and(|file| read_at(&file, 0) == Some(MAGIC))
+pub fn read_header(path: &Path) -> Option<Header> {
+    read_at::<Header>(&open_plain(path).ok()?, 0).filter(|header| header.magic == MAGIC)
 }
 
 fn read_at<T: FromBytes + IntoBytes>(file: &File, offset: u64) -> Option<T> {

@@ -84,7 +84,8 @@ records! {
     };
     /// From now on, `event` stands for all that has been enqueued on `queue`.
     22 => EventSet { event: u64, context: u32, queue: u32 };
-    /// The launch with this correlation failed, and no operation follows.
+    /// The innermost span, whose correlation this is, failed: it launches nothing, and what it
+    /// waited for may not have finished.
     23 => Refused { correlation: u32 };
 
     32 => Site { id: SiteId, kind: u32, context: u32 } + Text;
@@ -129,6 +130,8 @@ records! {
         block: [u16; 3],
         registers: u16,
     };
+    /// An operation that had not run when its record was fetched, or whose times a fault destroyed.
+    65 => Untimed { site: SiteId, correlation: u32, context: u32, queue: u32 };
 }
 
 impl Launch {

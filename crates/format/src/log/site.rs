@@ -66,6 +66,8 @@ impl Lane {
     pub const KOKKOS_REGION: Self = Self(7);
     pub const API_REGION: Self = Self(8);
     pub const VENDOR_RANGE: Self = Self(9);
+    /// Time that Wakeline itself takes, as for a snapshot.
+    pub const OWN_WORK: Self = Self(10);
     pub const COUNT: usize = 16;
 
     pub fn index(self) -> usize {
@@ -74,6 +76,6 @@ impl Lane {
 
     /// Whether spans in this lane are single calls, which cannot outlive a span around them.
     pub fn is_call(self) -> bool {
-        matches!(self, Self::KERNEL | Self::COPY | Self::FENCE | Self::DEVICE_CALL)
+        matches!(self, Self::KERNEL | Self::COPY | Self::FENCE | Self::DEVICE_CALL | Self::OWN_WORK)
     }
 }

@@ -5,9 +5,10 @@
 //!
 //! Every string is null or a C string that lives for the call.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicU32;
 
+use wakeline_format::element::{Element, Order};
 use wakeline_format::log::record::Allocate;
 use wakeline_format::log::{Lane, SiteKind};
 
@@ -26,6 +27,8 @@ struct Table {
     declare: unsafe extern "C" fn(*const c_char, *const c_char),
     alloc: unsafe extern "C" fn(*const c_char, *const c_char, usize, usize),
     free: extern "C" fn(usize),
+    array:
+        unsafe extern "C" fn(*const c_char, *const c_char, usize, c_int, c_int, *const u64, c_int),
 }
 
 #[unsafe(no_mangle)]
@@ -39,6 +42,7 @@ static wakeline_api: Table = Table {
     declare,
     alloc,
     free,
+    array,
 };
 
 /// The API has no call that starts it, so its first use names the source.
@@ -97,4 +101,41 @@ unsafe extern "C" fn alloc(
 
 extern "C" fn free(address: usize) {
     enter(|thread| arrays::free(thread, Allocate::API, address as u64));
+}
+
+unsafe extern "C" fn array(
+    space: *const c_char,
+    label: *const c_char,
+    address: usize,
+    element: c_int,
+    rank: c_int,
+    shape: *const u64,
+    order: c_int,
+) {
+    /// NumPy's limit.
+    const HIGHEST_RANK: c_int = 32;
+    // SAFETY: see the module's comment. The shape has `rank` extents.
+    let (names, shape) = unsafe {
+        let shape = match rank {
+            0 => Some(&[][..]),
+            1..=HIGHEST_RANK if !shape.is_null() => {
+                Some(std::slice::from_raw_parts(shape, rank as usize))
+            }
+            _ => None,
+        };
+        ([bytes(space), bytes(label)], shape)
+    };
+    let order = [Order::C, Order::F].get(order as usize).copied();
+    enter(|thread| match (Element::from_code(element), shape, order) {
+        (Some(element), Some(shape), Some(order)) => {
+            arrays::declare(thread, names, address as u64, element, shape, order)
+        }
+        _ => {
+            let label = wakeline_format::text::decode(names[1]);
+            let message = format!(
+                "Ignored wakeline_array for \"{label}\": its type, rank or order is not one that wakeline.h has."
+            );
+            thread.process.warn_once("bad-array", &message);
+        }
+    });
 }

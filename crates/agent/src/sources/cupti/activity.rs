@@ -1,9 +1,11 @@
 //! CUPTI's activity records, turned into operations on the device stream.
 
+use std::collections::HashSet;
 use std::ffi::{CStr, c_char};
 
+use foldhash::fast::FixedState;
 use wakeline_format::clock::Ticks;
-use wakeline_format::log::record::Operation;
+use wakeline_format::log::record::{Operation, Untimed};
 use wakeline_format::log::{Role, SiteKind, StreamWriter};
 
 use super::abi::{self, ActivityKernel, ActivityMemcpy, ActivityMemcpyPtoP, ActivityMemset};
@@ -55,6 +57,8 @@ pub unsafe extern "C" fn buffer_completed(
 pub struct Operations {
     stream: StreamWriter,
     sites: SiteCache,
+    /// The correlations of our own copies whose records are yet to come.
+    disowned: HashSet<u32, FixedState>,
     process: &'static Process,
 }
 
@@ -78,8 +82,13 @@ impl Operations {
         Self {
             stream: StreamWriter::new(process.log.clone(), Role::Device, 0),
             sites: SiteCache::default(),
+            disowned: HashSet::default(),
             process,
         }
+    }
+
+    pub fn disown(&mut self, correlation: u32) {
+        self.disowned.insert(correlation);
     }
 
     /// # Safety
@@ -122,12 +131,15 @@ impl Operations {
     /// # Safety
     /// `name` is null or a C string.
     unsafe fn write(&mut self, operation: Operation, kind: SiteKind, name: *const c_char) {
-        // A forced flush also delivers operations that have not run. Their launches show the gap.
-        if operation.start == Ticks(0) || operation.end < operation.start {
+        let Operation { correlation, context, queue, start, end, .. } = operation;
+        if self.disowned.remove(&correlation) {
             return;
         }
         // SAFETY: the caller vouches for the name.
-        if let Some(site) = unsafe { self.sites.of_label(self.process, kind, name) } {
+        let Some(site) = (unsafe { self.sites.of_label(self.process, kind, name) }) else { return };
+        if start == Ticks(0) || end < start {
+            self.stream.write(Untimed { site, correlation, context, queue });
+        } else {
             self.stream.write(Operation { site, ..operation });
         }
     }

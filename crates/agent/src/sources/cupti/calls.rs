@@ -1,7 +1,7 @@
 //! The program's calls into the driver, logged on the thread that makes them.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wakeline_device::nvidia::driver::{self, Driver};
 use wakeline_format::log::record::{
@@ -12,22 +12,26 @@ use wakeline_format::log::{Lane, SiteKind};
 use super::abi::{self, CallbackData};
 use super::call_kinds::{Blocks, Call, Kind};
 use super::{Tracer, flusher, tracer};
-use crate::arrays;
+use crate::arrays::trigger::CAPTURES;
+use crate::arrays::{self, snapshot};
 use crate::process::lock;
-use crate::thread::{Thread, enter, shielded};
+use crate::thread::{self, Thread, enter, shielded};
 
 /// The space of all memory that the driver hands out, whoever asked for it.
 const DRIVER_SPACE: &[u8] = b"CUDA driver";
-
-/// How many streams are being captured into graphs. What is launched into one does not run.
-static CAPTURES: AtomicU32 = AtomicU32::new(0);
 
 pub unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *const CallbackData) {
     let Some(tracer) = tracer().filter(|_| domain == abi::CB_DOMAIN_DRIVER_API) else { return };
     let Some(&Some(call)) = tracer.calls.get(id as usize) else { return };
     // SAFETY: CUPTI passes this struct for the driver's domain.
     let call = DriverCall { tracer, call, data: unsafe { &*data } };
-    if call.data.callback_site == abi::API_ENTER {
+    if thread::is_inside() {
+        // The copies of a snapshot or a dump are not the program's work.
+        if call.data.callback_site == abi::API_ENTER && matches!(call.call.kind, Kind::Transfer(..))
+        {
+            lock(&tracer.operations).disown(call.data.correlation_id);
+        }
+    } else if call.data.callback_site == abi::API_ENTER {
         enter(|thread| call.begin(thread));
     } else {
         // SAFETY: every function that we listen to returns a `CUresult`.
@@ -98,6 +102,9 @@ impl DriverCall<'_> {
                     self.await_(thread, Await::CONTEXT, 0);
                 }
             }
+            Kind::Allocate(_) if thread.wishes.is_some() && CAPTURES.load(Relaxed) == 0 => {
+                snapshot::make_room_on_device(thread.process, self.argument(1));
+            }
             Kind::SetEvent => {
                 let queue = self.queue(self.argument(1)).unwrap_or(EventSet::DEFAULT_QUEUE);
                 thread.stream.write(EventSet {
@@ -113,9 +120,7 @@ impl DriverCall<'_> {
     #[inline(always)]
     fn end(&self, thread: &mut Thread, status: c_int) {
         const NON_BLOCKING: u32 = 1;
-        if status != 0 && matches!(self.call.kind, Kind::Kernel) {
-            thread.stream.write(Refused { correlation: self.data.correlation_id });
-        }
+
         match self.call.kind {
             Kind::Kernel
             | Kind::Graph
@@ -123,7 +128,12 @@ impl DriverCall<'_> {
             | Kind::WaitForContext
             | Kind::WaitForStream
             | Kind::WaitForEvent
-            | Kind::Free { waits: true } => thread.end(Lane::DEVICE_CALL),
+            | Kind::Free { waits: true } => {
+                if status != 0 {
+                    thread.stream.write(Refused { correlation: self.data.correlation_id });
+                }
+                thread.end(Lane::DEVICE_CALL);
+            }
             // A capture is over even when ending it fails.
             Kind::EndCapture => {
                 _ = CAPTURES.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1))
@@ -147,12 +157,9 @@ impl DriverCall<'_> {
                 }
             }
             Kind::CreateCondition => {
-                static WARNED: AtomicBool = AtomicBool::new(false);
-                if !WARNED.swap(true, Relaxed) {
-                    let message = "A CUDA graph has a conditional node (if, while or switch). CUPTI does not report \
+                let message = "A CUDA graph has a conditional node (if, while or switch). CUPTI does not report \
                                    every kernel inside one, so GPU counts and times may be partial.";
-                    thread.process.warn("graph-partial", message);
-                }
+                thread.process.warn_once("graph-partial", message);
             }
             _ => {}
         }
@@ -223,6 +230,7 @@ fn note_fault(tracer: &Tracer, status: c_int) {
         let [name, description] = driver.describe(status);
         let fault = DeviceFault { time: tracer.process.log.clock().now() };
         lock(&tracer.process.catalog).write(fault, &[name.as_bytes(), description.as_bytes()]);
+        snapshot::keep(tracer.process);
         flusher::drain();
     }
 }

@@ -24,7 +24,7 @@ static CLOSING: AtomicBool = AtomicBool::new(false);
 static RUNNING: AtomicBool = AtomicBool::new(false);
 
 pub fn start(process: &Process) {
-    if signals::spawn_quiet(c"wakeline-gpu", run) {
+    if signals::spawn_quiet(c"wakeline-gpu", run, std::ptr::null_mut()) {
         RUNNING.store(true, Release);
         ending::drain_with(drain);
         // SAFETY: the handler stays loaded. It is registered after CUPTI's own, so it runs before them.

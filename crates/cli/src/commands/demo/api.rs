@@ -1,8 +1,11 @@
 //! `include/wakeline.h` for Rust: the same table of functions, found in the same way.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_int};
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
+
+use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use wakeline_format::element::{Element, Order};
 
 #[repr(C)]
 struct Table {
@@ -15,6 +18,15 @@ struct Table {
     declare: unsafe extern "C" fn(*const c_char, *const c_char),
     alloc: unsafe extern "C" fn(*const c_char, *const c_char, *const f64, usize),
     free: extern "C" fn(*const f64),
+    array: unsafe extern "C" fn(
+        *const c_char,
+        *const c_char,
+        *const f64,
+        c_int,
+        c_int,
+        *const usize,
+        c_int,
+    ),
 }
 
 static TABLE: LazyLock<Option<&Table>> = LazyLock::new(|| {
@@ -44,32 +56,53 @@ fn span<R>(name: &CStr, ends: Option<Ends>, work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Zeroed doubles that the recording knows by name.
-pub struct Array(Box<[f64]>);
+/// Zeroed doubles that the recording knows by name. An unreadable page follows them, so that the
+/// demo's bug is sure to crash.
+pub struct Array {
+    values: &'static mut [f64],
+}
+
+/// At least a page, whatever their size is.
+const GUARD: usize = 64 << 10;
 
 impl Array {
     pub fn new(label: &CStr, shape: [usize; 2]) -> Self {
-        let values: Box<[f64]> = vec![0.0; shape[0] * shape[1]].into();
-        if let Some(table) = *TABLE {
-            // SAFETY: both names are C strings.
-            unsafe {
-                (table.alloc)(
+        let (length, access) = (shape[0] * shape[1], ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: the mapping is new, zeroed and ours until `drop`, and both names are C strings.
+        unsafe {
+            let start = mm::mmap_anonymous(
+                std::ptr::null_mut(),
+                8 * length + GUARD,
+                access,
+                MapFlags::PRIVATE,
+            );
+            let start = start.expect("the demo needs only a few MiB").cast::<f64>();
+            let _ = mm::mprotect(start.add(length).cast(), GUARD, MprotectFlags::empty());
+            if let Some(table) = *TABLE {
+                (table.array)(
                     c"Host".as_ptr(),
                     label.as_ptr(),
-                    values.as_ptr(),
-                    size_of_val(&*values),
-                )
-            };
+                    start,
+                    Element::Float64 as c_int,
+                    2,
+                    shape.as_ptr(),
+                    Order::C as c_int,
+                );
+            }
+            Self { values: std::slice::from_raw_parts_mut(start, length) }
         }
-        Self(values)
     }
 }
 
 impl Drop for Array {
     fn drop(&mut self) {
         if let Some(table) = *TABLE {
-            (table.free)(self.0.as_ptr());
+            (table.free)(self.values.as_ptr());
         }
+        // SAFETY: `new` mapped exactly this range, and no borrow of it outlives `self`.
+        let _ = unsafe {
+            mm::munmap(self.values.as_mut_ptr().cast(), size_of_val(self.values) + GUARD)
+        };
     }
 }
 
@@ -77,12 +110,12 @@ impl Deref for Array {
     type Target = [f64];
 
     fn deref(&self) -> &[f64] {
-        &self.0
+        self.values
     }
 }
 
 impl DerefMut for Array {
     fn deref_mut(&mut self) -> &mut [f64] {
-        &mut self.0
+        self.values
     }
 }

@@ -6,9 +6,11 @@ pub mod solver;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use rustix::process::{Resource, Rlimit};
 use wakeline_analysis::render::page::Page;
 use wakeline_analysis::selection::Selection;
-use wakeline_analysis::{analyse, render};
+use wakeline_analysis::{analyse, arrays, render};
+use wakeline_format::dump::Wishes;
 use wakeline_format::text::next_command;
 
 use super::report::DEFAULT_TOP;
@@ -19,22 +21,51 @@ use crate::supervisor::{self, Options};
 pub struct Arguments {
     #[command(flatten)]
     options: Options,
+    /// Let the solver run off the end of an array, and show what is left to go on
+    #[arg(long)]
+    crash: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let finished =
-        supervisor::record(std::env::current_exe()?, &[solver::NAME.into()], &arguments.options)?;
-    let report = analyse(&finished.recording)?;
+    let (mut command, mut wishes) = (vec![solver::NAME.into()], Wishes::default());
+    if arguments.crash {
+        output::print("As if by: wakeline run --dump --snapshot 'time step' -- demo crash\n")?;
+        command.push(solver::CRASH.into());
+        wishes = Wishes { on_crash: true, snapshots: vec!["time step".into()], ..wishes };
+        // The crash is only for show, and is to leave no core file.
+        let _ = rustix::process::setrlimit(
+            Resource::Core,
+            Rlimit { current: Some(0), maximum: Some(0) },
+        );
+    }
+    let recording =
+        supervisor::record(std::env::current_exe()?, &command, &arguments.options, wishes)?
+            .recording;
+    let report = analyse(&recording)?;
     ensure!(
         !report.processes.is_empty(),
         "the demo was not recorded. Run `wakeline doctor` to see why"
     );
 
     let mut next = Page::default();
-    next.blank();
-    next.command("See it again:     ", &next_command("report", finished.recording.root()));
-    next.command("Record your own:  ", "wakeline run -- ./your-program");
-    let selection = Selection { top: Some(DEFAULT_TOP), ..Selection::default() };
-    output::print(&format!("\n{}{}", render::report(&report, &selection), next.finish()))?;
+    let story = if arguments.crash {
+        let mut dumps = arrays::list(&recording)?;
+        dumps.summarise();
+        format!(
+            "{}\n{}",
+            render::summary(&report, recording.root()),
+            render::dump::list(&dumps, recording.root())
+        )
+    } else {
+        next.blank();
+        next.command("See it again:     ", &next_command("report", recording.root()));
+        next.command("See a crash:      ", "wakeline demo --crash");
+        next.command("Record your own:  ", "wakeline run -- ./your-program");
+        format!(
+            "\n{}",
+            render::report(&report, &Selection { top: Some(DEFAULT_TOP), ..Selection::default() })
+        )
+    };
+    output::print(&(story + &next.finish()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -11,26 +11,36 @@ pub const NAME: &str = "demo";
 /// The argument for one silent step.
 pub const TRIAL: &str = "trial";
 
+/// The argument that lets the bug in.
+pub const CRASH: &str = "crash";
+
 const SIDE: usize = 256;
 const SHAPE: [usize; 2] = [SIDE, SIDE];
 const STEPS: usize = 40;
+const STEP_OF_THE_BUG: usize = 31;
 /// Diffusivity times the time step, over the square of a cell's width.
 const DIFFUSION: f64 = 8.0;
 const TOLERANCE: f64 = 1e-8;
 
 pub fn main() -> ExitCode {
-    let is_trial = std::env::args().any(|argument| argument == TRIAL);
+    let [is_trial, has_bug] =
+        [TRIAL, CRASH].map(|mode| std::env::args().any(|argument| argument == mode));
     let (mut temperature, burner) =
         region(c"set up", || (Array::new(c"temperature", SHAPE), burner()));
     let mut iterations = 0;
-    for _ in 0..if is_trial { 1 } else { STEPS } {
+    for step in 1..=if is_trial { 1 } else { STEPS } {
         iterations += region(c"time step", || {
             let mut heated = Array::new(c"right-hand side", SHAPE);
             kernel(c"add heat", || {
                 heated.copy_from_slice(&temperature);
                 add_scaled(&mut heated, 1.0, &burner);
             });
-            region(c"conjugate gradients", || solve(&mut temperature, &heated))
+            let iterations = region(c"conjugate gradients", || solve(&mut temperature, &heated));
+            if has_bug {
+                let last_row = if step == STEP_OF_THE_BUG { SIDE } else { SIDE - 1 };
+                kernel(c"cool edge", || cool_edge(&mut temperature, last_row));
+            }
+            iterations
         });
     }
     if !is_trial {
@@ -40,6 +50,16 @@ pub fn main() -> ExitCode {
         );
     }
     ExitCode::SUCCESS
+}
+
+/// Holds the left edge at zero, down to `last_row`, with no check of bounds, as C would.
+#[inline(never)]
+fn cool_edge(temperature: &mut [f64], last_row: usize) {
+    for row in 0..=last_row {
+        // SAFETY: none, once `last_row` is one too many: that is the crash which the demo shows. The
+        // page after an `Array` is unreadable, so the stray store faults and changes nothing.
+        unsafe { temperature.as_mut_ptr().wrapping_add(row * SIDE + 1).write_volatile(0.0) };
+    }
 }
 
 fn burner() -> Array {

@@ -1,0 +1,286 @@
+//! Copying the live arrays aside, into buffers that the supervisor holds.
+//!
+//! The supervisor is told only when the set of arrays changes. Otherwise a snapshot is just the
+//! copies, and stamps in shared memory that say which of them are complete.
+
+mod buffer;
+mod packing;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::SeqCst;
+
+use wakeline_device::host;
+use wakeline_device::nvidia::memory::{Context, Place};
+use wakeline_format::channel::{self, Manifest, Matter, Placed, Reply, Stamp};
+use wakeline_format::clock::monotonic_ns;
+use wakeline_format::dump::Wishes;
+use wakeline_format::log::SiteId;
+use wakeline_format::text::decode;
+
+use self::buffer::{Buffer, Purpose, SharedMapping};
+use self::packing::{Packing, Room, pack};
+use super::access::{Access, is_readable};
+use super::dump::{left_out, request};
+use super::{Arrays, Selected};
+use crate::process::{Process, lock};
+use crate::sites::Site;
+
+/// Smaller allocations are not worth a look at how much memory is left, and this much is kept free.
+const MARGIN: u64 = 64 << 20;
+
+#[derive(Default)]
+pub struct Snapshots {
+    /// That of the table for which `copies` was worked out.
+    version: u64,
+    kernels: Vec<SiteId>,
+    contexts: Vec<Context>,
+    buffers: BTreeMap<Purpose, Buffer>,
+    buffers_made: u64,
+    manifest: Manifest,
+    /// One for each array of the manifest.
+    copies: Vec<Copying>,
+    stamps: Option<SharedMapping>,
+    newest: u64,
+}
+
+struct Copying {
+    place: Place,
+    to: u64,
+}
+
+pub fn take(
+    process: &Process,
+    arrays: &mut Arrays,
+    wishes: &Wishes,
+    site: &Site,
+    call: u64,
+) -> io::Result<()> {
+    let has_changed = arrays.snapshots.version != arrays.version;
+    if has_changed {
+        arrays.snapshots.contexts = arrays.contexts(wishes);
+    }
+    // After a fault nothing can be copied, and the last snapshot is the one that the user wants.
+    if arrays.snapshots.contexts.iter().any(|context| context.synchronize().is_err()) {
+        arrays.snapshots.keep();
+        return Ok(());
+    }
+
+    let snapshots = &mut arrays.snapshots;
+    let known = snapshots.kernels.iter().position(|kernel| *kernel == site.id);
+    let stamp = Stamp::new(known.unwrap_or(snapshots.kernels.len()), call);
+    if known.is_none() {
+        snapshots.kernels.push(site.id);
+        snapshots.manifest.kernels.push(decode(site.text()));
+    }
+    snapshots.newest = stamp.0;
+    if has_changed || known.is_none() {
+        snapshots.version = 0;
+        let selected = arrays.select(wishes, &Access::Direct);
+        arrays.snapshots.lay_out(process, wishes, selected)?;
+        arrays.snapshots.version = arrays.version;
+    }
+    arrays.snapshots.copy(stamp);
+    Ok(())
+}
+
+/// The program is about to allocate on the GPU that is current.
+pub fn make_room_on_device(process: &Process, bytes: u64) {
+    if let Some(context) = Context::current() {
+        lock(&process.arrays).snapshots.make_room(process, Place::Device(context), bytes);
+    }
+}
+
+/// After a GPU fault the snapshot is written, even if the program goes on to exit with 0.
+pub fn keep(process: &Process) {
+    lock(&process.arrays).snapshots.keep();
+}
+
+impl Snapshots {
+    /// Gives our buffers up if the program's allocation would not fit beside them. Host memory is
+    /// reported once it has been allocated, but before it has been touched.
+    pub(super) fn make_room(&mut self, process: &Process, place: Place, bytes: u64) {
+        let is_in_the_way = |purpose: &Purpose| match place {
+            Place::Device(context) => *purpose == Purpose::Device(context),
+            Place::Host => bytes >= MARGIN && !matches!(purpose, Purpose::Device(_)),
+        };
+        let free = || match place {
+            Place::Device(context) => context.free_bytes().unwrap_or(u64::MAX),
+            Place::Host => host::free_bytes(),
+        };
+        if self.buffers.keys().any(is_in_the_way) && free() < bytes.saturating_add(MARGIN) {
+            let why = "the program needed the memory that held its copy";
+            let given_up =
+                self.manifest.arrays.drain(..).map(|placed| left_out(&placed.array, why));
+            self.manifest.missing.extend(given_up);
+            self.buffers.retain(|purpose, _| !is_in_the_way(purpose));
+            self.copies.clear();
+            self.version = 0;
+            let _ = self.announce(process);
+        }
+    }
+
+    fn keep(&self) {
+        if let Some(stamps) = &self.stamps {
+            stamps.words()[Stamp::KEEP].store(1, SeqCst);
+        }
+    }
+
+    fn lay_out(
+        &mut self,
+        process: &Process,
+        wishes: &Wishes,
+        mut selected: Vec<Selected>,
+    ) -> io::Result<()> {
+        self.copies.clear();
+        self.manifest.arrays.clear();
+        let is_gone = |it: &mut Selected| {
+            it.place == Place::Host && !is_readable(it.array.data, it.array.bytes)
+        };
+        let gone = selected
+            .extract_if(.., is_gone)
+            .map(|it| left_out(&it.array, "its memory cannot be read; was it freed?"));
+        self.manifest.missing = gone.collect();
+
+        let mut room = self.room(wishes);
+        let packing = loop {
+            let packing = pack(&selected, Room { devices: room.devices.clone(), ..room });
+            // Where a buffer cannot be had after all, try again without that memory.
+            match self.provide(process, &packing)? {
+                None => break packing,
+                Some(Purpose::Device(context)) => _ = room.devices.remove(&context),
+                Some(_) if room.host > 0 => room.host /= 2,
+                Some(_) => return Err(io::ErrorKind::OutOfMemory.into()),
+            }
+        };
+
+        let mut over_budget = Vec::new();
+        for (Selected { array, place }, spot) in selected.into_iter().zip(packing.spots) {
+            if let Some((purpose, offset)) = spot {
+                let buffer = &self.buffers[&purpose];
+                self.copies.push(Copying { place, to: buffer.address + offset });
+                self.manifest.arrays.push(Placed { array, buffer: buffer.id, offset });
+            } else {
+                self.manifest
+                    .missing
+                    .push(left_out(&array, "it does not fit the budget; raise --snapshot-memory"));
+                over_budget.push(format!("\"{}\"", array.label));
+            }
+        }
+        if !over_budget.is_empty() {
+            let rest = over_budget.drain(over_budget.len().min(8)..).count();
+            let names = over_budget.join(", ")
+                + &if rest > 0 { format!(" and {rest} more") } else { String::new() };
+            let message = format!(
+                "Snapshots left out {names}, for lack of memory. Raise --snapshot-memory, or choose fewer with --arrays."
+            );
+            process.warn_once("snapshot-budget", &message);
+        }
+        self.announce(process)
+    }
+
+    /// What we hold already counts as free.
+    fn room(&self, wishes: &Wishes) -> Room {
+        let held_on_host = self
+            .buffers
+            .values()
+            .filter(|buffer| buffer.device.is_none())
+            .map(|buffer| buffer.bytes);
+        let on_device = |context: &Context| {
+            let held =
+                self.buffers.get(&Purpose::Device(*context)).map_or(0, |buffer| buffer.bytes);
+            (*context, wishes.device_budget.of(context.free_bytes().unwrap_or(0) + held))
+        };
+        Room {
+            host: wishes.host_budget.of(host::free_bytes() + held_on_host.sum::<u64>()),
+            devices: self.contexts.iter().map(on_device).collect(),
+        }
+    }
+
+    /// Makes the buffers that the packing needs, and returns the first that could not be made.
+    fn provide(&mut self, process: &Process, packing: &Packing) -> io::Result<Option<Purpose>> {
+        let before = self.buffers.len();
+        self.buffers.retain(|purpose, buffer| {
+            packing
+                .sizes
+                .get(purpose)
+                .is_some_and(|size| (*size..=2 * size + MARGIN).contains(&buffer.bytes))
+        });
+        // The supervisor must let go of an old buffer too, before its memory can serve a new one.
+        if self.buffers.len() < before {
+            self.announce(process)?;
+        }
+        for (purpose, size) in &packing.sizes {
+            if !self.buffers.contains_key(purpose) {
+                self.buffers_made += 1;
+                let Ok(buffer) = Buffer::new(self.buffers_made, *purpose, *size) else {
+                    return Ok(Some(*purpose));
+                };
+                self.buffers.insert(*purpose, buffer);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Hands the supervisor the manifest, with fresh stamps that call no array complete.
+    fn announce(&mut self, process: &Process) -> io::Result<()> {
+        let (stamps, stamps_file) =
+            SharedMapping::new(8 * (Stamp::HEADER_WORDS + self.copies.len()) as u64)?;
+        stamps.words()[Stamp::NEWEST].store(self.newest, SeqCst);
+        stamps.words()[Stamp::TIME].store(monotonic_ns(), SeqCst);
+        let listed = |it: &Buffer| channel::Buffer {
+            id: it.id,
+            bytes: it.bytes,
+            device: it.device,
+            is_new: it.descriptor.is_some(),
+        };
+        self.manifest.buffers = self.buffers.values().map(listed).collect();
+        let new: Vec<_> =
+            self.buffers.values_mut().filter_map(|buffer| buffer.descriptor.take()).collect();
+        let descriptors: Vec<_> = [&stamps_file].into_iter().chain(&new).map(AsFd::as_fd).collect();
+        let held = request(process, Matter::Hold(self.manifest.clone()), &descriptors)
+            .and_then(|mut line| line.receive::<Reply>());
+        if held.is_err() {
+            self.buffers.clear();
+        }
+        self.stamps = Some(stamps);
+        held.map(|_| ())
+    }
+
+    fn copy(&self, stamp: Stamp) {
+        let Some(stamps) = self.stamps.as_ref().map(SharedMapping::words) else { return };
+        stamps[Stamp::TIME].store(monotonic_ns(), SeqCst);
+        stamps[Stamp::NEWEST].store(stamp.0, SeqCst);
+        let mut under_way = Vec::new();
+        for ((Copying { place, to }, placed), own_stamp) in
+            self.copies.iter().zip(&self.manifest.arrays).zip(&stamps[Stamp::HEADER_WORDS..])
+        {
+            let (from, bytes) = (placed.array.data, placed.array.bytes);
+            own_stamp.store(0, SeqCst);
+            match place {
+                _ if bytes == 0 => own_stamp.store(stamp.0, SeqCst),
+                // SAFETY: the packing set this part of our buffer aside for the array.
+                Place::Device(context) => under_way
+                    .extend(unsafe { context.start_copy(*to, from, bytes) }.map(|()| own_stamp)),
+                // Only Kokkos can be relied on to say when memory is freed.
+                Place::Host if placed.array.layout.is_from_kokkos() || is_readable(from, bytes) => {
+                    // SAFETY: the array is live while the table is locked, and the packing set this
+                    // part of our buffer aside for it.
+                    unsafe {
+                        std::ptr::copy_nonoverlapping(
+                            from as *const u8,
+                            *to as *mut u8,
+                            bytes as usize,
+                        )
+                    };
+                    own_stamp.store(stamp.0, SeqCst);
+                }
+                Place::Host => {}
+            }
+        }
+        if self.contexts.iter().all(|context| context.synchronize().is_ok()) {
+            under_way.into_iter().for_each(|own_stamp| own_stamp.store(stamp.0, SeqCst));
+        }
+    }
+}

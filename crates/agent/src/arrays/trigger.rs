@@ -1,0 +1,100 @@
+//! Deciding, before a kernel or a region, whether the arrays are wanted now.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use wakeline_format::channel::Occasion;
+use wakeline_format::dump::Wishes;
+use wakeline_format::log::{Lane, SiteId, SiteKind};
+use wakeline_format::text::{decode, glob_matches};
+
+use super::{dump, snapshot};
+use crate::process::lock;
+use crate::sites::{self, Site};
+use crate::thread::Thread;
+
+/// How many graphs are being captured. Waiting for the GPU then would spoil the capture.
+pub static CAPTURES: AtomicU32 = AtomicU32::new(0);
+
+/// Globs are matched once, when a site is first met.
+pub struct Trigger {
+    is_periodic: bool,
+    moments: Vec<u64>,
+    calls: AtomicU64,
+}
+
+impl Trigger {
+    pub fn for_site(wishes: &Wishes, kind: SiteKind, label: &[u8]) -> Option<Box<Self>> {
+        if !matches!(kind, SiteKind::Region | SiteKind::For | SiteKind::Reduce | SiteKind::Scan) {
+            return None;
+        }
+        let matches = |glob: &String| glob_matches(glob.as_bytes(), label);
+        let moments: Vec<_> = wishes
+            .moments
+            .iter()
+            .filter(|(glob, _)| matches(glob))
+            .map(|(_, call)| *call)
+            .collect();
+        let is_periodic = wishes.snapshots.iter().any(matches);
+        (is_periodic || !moments.is_empty())
+            .then(|| Box::new(Self { is_periodic, moments, calls: AtomicU64::new(0) }))
+    }
+
+    /// A forked child counts its own calls.
+    pub fn restart(&self) {
+        self.calls.store(0, Relaxed);
+    }
+}
+
+#[inline]
+pub fn before_span(thread: &mut Thread, wishes: &'static Wishes, id: SiteId) {
+    let Some(site) = sites::by_id(id) else { return };
+    // Kokkos fences, and calls the driver, while it is still making a View.
+    if thread.unsettled.is_some()
+        && matches!(
+            site.kind,
+            SiteKind::Region | SiteKind::For | SiteKind::Reduce | SiteKind::Scan | SiteKind::Copy
+        )
+    {
+        super::settle(thread);
+    }
+    if let Some(trigger) = &site.trigger {
+        fire(thread, wishes, site, trigger);
+    }
+}
+
+#[cold]
+fn fire(thread: &mut Thread, wishes: &Wishes, site: &Site, trigger: &Trigger) {
+    let call = trigger.calls.fetch_add(1, Relaxed) + 1;
+    let is_moment = trigger.moments.contains(&call);
+    let is_due = trigger.is_periodic && (call - 1).is_multiple_of(wishes.every.max(1));
+    if !is_moment && !is_due {
+        return;
+    }
+    let process = thread.process;
+    if CAPTURES.load(Relaxed) > 0 {
+        let message = "No snapshot is taken while a CUDA graph is being captured, and a replay raises no event. Put a region around the graph's launch, and name that.";
+        return process.warn_once("snapshot-in-capture", message);
+    }
+    // The time that this takes gets a row of its own, so that it is not blamed on the program.
+    let own_site = thread.site_of_parts(SiteKind::Region, &[b"(snapshot)"]);
+    thread.begin_unwatched(own_site, Lane::OWN_WORK);
+    let mut arrays = lock(&process.arrays);
+    let mut outcome = Ok(());
+    if is_due {
+        outcome = snapshot::take(process, &mut arrays, wishes, site, call);
+    }
+    if is_moment {
+        outcome = dump::write(
+            process,
+            &mut arrays,
+            wishes,
+            Occasion::Moment { kernel: decode(site.text()), call },
+        );
+    }
+    drop(arrays);
+    if let Err(why) = outcome {
+        let (code, message) = dump::unreachable(&why);
+        process.warn_once(code, &message);
+    }
+    thread.end(Lane::OWN_WORK);
+}

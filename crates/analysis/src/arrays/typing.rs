@@ -1,0 +1,102 @@
+//! An array's element type and shape, from what the agent found. Nothing is guessed.
+
+use wakeline_format::array::{Found, Layout};
+use wakeline_format::dump::Stored;
+use wakeline_format::element::{Element, Order};
+
+use crate::names::{demangle_type, template_arguments};
+
+/// The array as it is in the program. Its `file` is left for the writer to choose.
+pub fn of(array: &Found) -> Stored {
+    let as_bytes = Stored {
+        label: array.label.clone(),
+        space: array.space.clone(),
+        dtype: Element::Uint8,
+        cpp_type: None,
+        shape: vec![array.bytes],
+        order: Order::C,
+        bytes: array.bytes,
+        whole: true,
+        padding: 0,
+        note: None,
+        file: String::new(),
+    };
+    let noted = |note: &str| Stored { note: Some(note.into()), ..as_bytes.clone() };
+    match &array.layout {
+        Layout::Declared { element, shape, order } => {
+            Stored { dtype: *element, shape: shape.clone(), order: *order, ..as_bytes }
+        }
+        Layout::View { record_type, length } => of_view(as_bytes, value_type(record_type), *length),
+        Layout::DamagedView => noted("its header was overwritten, so its type is unknown"),
+        Layout::Headless => noted("a raw allocation, or a View whose whole header was overwritten"),
+        Layout::Bytes => as_bytes,
+    }
+}
+
+fn of_view(as_bytes: Stored, cpp_type: Option<String>, length: Option<u64>) -> Stored {
+    let (known, rounded) = (cpp_type.as_deref().and_then(element), as_bytes.bytes);
+    let dtype = known.unwrap_or(Element::Uint8);
+    // The length was found by a search, so it counts only if it agrees with the size.
+    let fits = |length: &u64| {
+        length
+            .checked_mul(dtype.size())
+            .is_some_and(|bytes| bytes <= rounded && rounded - bytes < 8)
+    };
+    let (length, padding) = match length.filter(|_| known.is_some()).filter(fits) {
+        Some(length) => (length, 0),
+        None if rounded % 8 == 0 && rounded > 0 => (rounded / dtype.size(), 7 / dtype.size()),
+        None => (rounded / dtype.size(), 0),
+    };
+    Stored {
+        dtype,
+        cpp_type,
+        shape: vec![length],
+        bytes: length * dtype.size(),
+        padding,
+        ..as_bytes
+    }
+}
+
+/// `T` in `SharedAllocationRecord<Space, ViewValueFunctor<Device, T>>`, and in its variants.
+fn value_type(record_type: &str) -> Option<String> {
+    // A newer compiler writes `_Float16` in a way that the demangler does not know.
+    let record = demangle_type(&record_type.replace("DF16_", "Dh"))?;
+    let functor = *template_arguments(&record).get(1)?;
+    let arguments = template_arguments(functor);
+    (functor.contains("ViewValueFunctor"))
+        .then(|| Some(arguments.get(1)?.trim_end_matches(" const").into()))?
+}
+
+fn element(cpp_type: &str) -> Option<Element> {
+    use Element::*;
+    let name = cpp_type
+        .trim_start_matches("Kokkos::")
+        .trim_start_matches("std::")
+        .trim_start_matches("__1::");
+    Some(match name {
+        "bool" => Bool,
+        "char" if cfg!(target_arch = "x86_64") => Int8,
+        "signed char" => Int8,
+        "char" | "unsigned char" | "char8_t" | "byte" => Uint8,
+        "short" => Int16,
+        "unsigned short" | "char16_t" => Uint16,
+        "int" | "wchar_t" => Int32,
+        "unsigned int" | "char32_t" => Uint32,
+        "long" | "long long" => Int64,
+        "unsigned long" | "unsigned long long" => Uint64,
+        "half" | "__half" | "_Float16" => Float16,
+        "__nv_bfloat16" | "__hip_bfloat16" | "hip_bfloat16" => Bfloat16,
+        "float" => Float32,
+        "double" => Float64,
+        "long double" if cfg!(target_arch = "x86_64") => Float128,
+        "complex<float>" => Complex64,
+        "complex<double>" => Complex128,
+        // Kokkos's `half_t` and `bhalf_t`.
+        _ if name.starts_with("Experimental::Impl::floating_point_wrapper<")
+            || name.starts_with("Impl::floating_point_wrapper<") =>
+        {
+            return element(template_arguments(name).first()?);
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,51 @@
+//! From the trace that a dying process left to an account of its crash.
+
+mod address;
+mod modules;
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+
+use wakeline_format::crash::{CRASH_FILE, Crash, STACK_FILE, TRACE_FILE, Trace};
+use wakeline_format::folder::ProcessFolder;
+use wakeline_format::{Error, json};
+
+pub(crate) use self::address::explain;
+use self::modules::Modules;
+
+/// Works the backtrace out while the program's files are still as they were, and keeps only that.
+/// The copy of the stack goes, since anything may be in it.
+pub fn settle(folder: &ProcessFolder) -> Result<(), Error> {
+    if let Some(crash) = from_trace(folder) {
+        json::write(&folder.path().join(CRASH_FILE), &crash)?;
+        discard(folder);
+    }
+    Ok(())
+}
+
+/// For a trace that was left by a signal which the process went on to survive.
+pub fn discard(folder: &ProcessFolder) {
+    for name in [STACK_FILE, TRACE_FILE] {
+        let _ = fs::remove_file(folder.path().join(name));
+    }
+}
+
+pub(crate) fn read(folder: &ProcessFolder) -> Option<Crash> {
+    json::read(&folder.path().join(CRASH_FILE)).ok().or_else(|| from_trace(folder))
+}
+
+fn from_trace(folder: &ProcessFolder) -> Option<Crash> {
+    let path = folder.path().join(TRACE_FILE);
+    let (trace, written): (Trace, _) = (json::read(&path).ok()?, path.metadata().ok()?);
+    let mut stack = Vec::new();
+    if let Ok(file) = json::open_plain(&folder.path().join(STACK_FILE)) {
+        let _ = file.take(1 << 24).read_to_end(&mut stack);
+    }
+    // The paths in someone else's trace are not ours to open.
+    let is_ours = fs::metadata("/proc/self").is_ok_and(|own| own.uid() == written.uid());
+    let modules =
+        Modules::new(if is_ours { &trace.mappings } else { "" }, written.modified().ok()?);
+    let backtrace = modules.backtrace(trace.fault.registers, trace.stack_start, &stack);
+    Some(Crash { fault: trace.fault, neighbours: trace.neighbours, backtrace })
+}

@@ -1,0 +1,124 @@
+//! Where a crash struck: its address, its backtrace, and the arrays that were written.
+
+use wakeline_format::crash::Frame;
+
+use super::dump::occasion;
+use super::page::{BAD, BOLD, DIM, PLAIN, Page, brief};
+use super::units::{count, counted};
+use crate::names::function_name;
+use crate::report::Process;
+
+const FRAMES_SHOWN: usize = 12;
+const SUSPECTS_SHOWN: usize = 8;
+const DUMPS_SHOWN: usize = 4;
+
+pub fn cause(page: &mut Page, process: &Process) {
+    if let Some(fault) = &process.gpu_fault {
+        page.paragraph(BAD, "  GPU fault  ", &format!("{}: {}", fault.error, fault.description));
+        let names: Vec<_> =
+            fault.kernels.iter().take(SUSPECTS_SHOWN).map(|name| brief(name)).collect();
+        let rest = fault
+            .kernels
+            .len()
+            .checked_sub(SUSPECTS_SHOWN)
+            .filter(|rest| *rest > 0)
+            .map_or(String::new(), |rest| format!(" and {rest} more"));
+        match names.len() {
+            0 => {}
+            1 => page.paragraph(BOLD, "  Raised by  ", &names[0]),
+            _ => page.paragraph(
+                BOLD,
+                "  Raised by  ",
+                &format!(
+                    "one of {}{rest}; CUDA_LAUNCH_BLOCKING=1 narrows it down",
+                    names.join(", ")
+                ),
+            ),
+        }
+    }
+    if let Some(fault) = process.crash.as_ref().and_then(|crash| crash.fault.as_ref()) {
+        page.paragraph(BAD, "  Address    ", &format!("{:#x}: {}", fault.address, fault.text));
+    }
+}
+
+pub fn backtrace(page: &mut Page, process: &Process) {
+    let Some(crash) = &process.crash else { return };
+    let frames = &crash.backtrace;
+    let end = frames
+        .iter()
+        .position(|frame| frame.function.as_deref() == Some("main"))
+        .map_or(frames.len(), |main| main + 1);
+    // The first is always shown. After it, the insides of Kokkos and the libraries only get in the way.
+    let mut telling: Vec<_> = frames[..end]
+        .iter()
+        .enumerate()
+        .filter(|(at, frame)| *at == 0 || !is_plumbing(frame))
+        .map(|(_, frame)| describe(frame))
+        .collect();
+    telling.dedup_by(|next, last| {
+        let is_repeat = next.0 == last.0;
+        last.1 += u64::from(is_repeat);
+        is_repeat
+    });
+    for (at, (text, repeats)) in telling.iter().take(FRAMES_SHOWN).enumerate() {
+        let repeats =
+            if *repeats > 1 { format!(" ({} times)", count(*repeats)) } else { String::new() };
+        page.labelled_line(
+            BOLD,
+            if at == 0 { "  Backtrace  " } else { "             " },
+            &format!("{text}{repeats}"),
+        );
+    }
+    if let Some(rest @ 1..) = telling.len().checked_sub(FRAMES_SHOWN) {
+        page.line(DIM, &format!("             {} in --json", counted(rest as u64, "more frame")));
+    }
+    if !frames.is_empty() && frames.iter().all(|frame| frame.line.is_none() || is_plumbing(frame)) {
+        page.line(DIM, "             Build with -g to get files and lines.");
+    }
+}
+
+pub fn dumps(page: &mut Page, process: &Process) {
+    for (at, dump) in process.dumps.iter().rev().take(DUMPS_SHOWN).rev().enumerate() {
+        let missing = if dump.missing > 0 {
+            format!("; {} missing", count(dump.missing))
+        } else {
+            String::new()
+        };
+        let text = format!(
+            "{} {}{missing}",
+            counted(dump.arrays, "array"),
+            occasion(dump.when, dump.kernel.as_deref(), dump.call)
+        );
+        page.paragraph(
+            if at == 0 { BOLD } else { PLAIN },
+            if at == 0 { "  Dumped     " } else { "             " },
+            &text,
+        );
+    }
+}
+
+fn is_plumbing(frame: &Frame) -> bool {
+    let function = frame.function.as_deref().map(function_name).unwrap_or_default();
+    let (file, module) =
+        (frame.file.as_deref().unwrap_or_default(), frame.module.as_deref().unwrap_or_default());
+    let is_internal = function.starts_with("Kokkos::Impl::")
+        || file.rsplit('/').next().is_some_and(|name| name.starts_with("Kokkos"));
+    let is_nameless_library =
+        function.is_empty() && ["/libc.so", "/libstdc++"].iter().any(|it| module.contains(it));
+    is_internal
+        || is_nameless_library
+        || module.ends_with("libwakeline.so")
+        || file.starts_with("/rustc/")
+}
+
+/// With a count of 1.
+fn describe(frame: &Frame) -> (String, u64) {
+    let last_part = |path: &str| path.rsplit('/').next().unwrap_or_default().to_string();
+    let function = frame.function.as_deref().map_or(format!("{:#x}", frame.address), function_name);
+    let text = match (&frame.file, frame.line, &frame.module) {
+        (Some(file), Some(line), _) => format!("{function} at {}:{line}", last_part(file)),
+        (.., Some(module)) => format!("{function} in {}", last_part(module)),
+        _ => function,
+    };
+    (text, 1)
+}

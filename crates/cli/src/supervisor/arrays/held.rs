@@ -1,0 +1,101 @@
+//! A process's last snapshot, in buffers that outlive it because we hold their descriptors.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use wakeline_analysis::arrays::typing;
+use wakeline_device::nvidia::memory::SharedBuffer;
+use wakeline_format::Error;
+use wakeline_format::channel::{Manifest, Placed, Stamp};
+use wakeline_format::dump::{Index, Stored, When};
+use wakeline_format::folder::ProcessFolder;
+
+use super::writer;
+
+pub struct Held {
+    manifest: Manifest,
+    stamps: File,
+    buffers: HashMap<u64, File>,
+}
+
+impl Held {
+    /// Takes over those of the earlier buffers that the manifest still lists, and lets the rest go.
+    pub fn new(
+        manifest: Manifest,
+        descriptors: Vec<OwnedFd>,
+        earlier: Option<Self>,
+    ) -> Option<Self> {
+        let mut earlier = earlier.map(|held| held.buffers).unwrap_or_default();
+        let mut files = descriptors.into_iter().map(File::from);
+        let stamps = files.next()?;
+        let buffers = manifest.buffers.iter().filter_map(|it| {
+            Some((it.id, if it.is_new { files.next() } else { earlier.remove(&it.id) }?))
+        });
+        Some(Self { buffers: buffers.collect(), manifest, stamps })
+    }
+
+    /// True after a GPU fault, whatever status the program then chose.
+    pub fn is_wanted_anyway(&self) -> bool {
+        self.word(Stamp::KEEP) != 0
+    }
+
+    /// Only now is a GPU opened, so that we take none of its memory while the program lives.
+    pub fn write(&self, folder: &ProcessFolder) -> Result<(), Error> {
+        let newest = Stamp(self.word(Stamp::NEWEST));
+        let index = Index {
+            when: When::Snapshot,
+            kernel: self.manifest.kernels.get(newest.kernel()).cloned(),
+            call: Some(newest.call()),
+            monotonic_ns: self.word(Stamp::TIME),
+            arrays: self
+                .manifest
+                .arrays
+                .iter()
+                .enumerate()
+                .map(|(at, placed)| self.describe(at, placed, newest))
+                .collect(),
+            missing: self.manifest.missing.clone(),
+        };
+        let import = |it: &wakeline_format::channel::Buffer| {
+            Some((
+                it.id,
+                SharedBuffer::import(it.device?, self.buffers.get(&it.id)?.as_fd(), it.bytes),
+            ))
+        };
+        let on_devices: HashMap<_, _> = self.manifest.buffers.iter().filter_map(import).collect();
+        let written = writer::write(folder, index, |array, offset, into| {
+            let Placed { buffer, offset: start, .. } = &self.manifest.arrays[array];
+            match (on_devices.get(buffer), self.buffers.get(buffer)) {
+                (Some(imported), _) => (imported.as_ref().map_err(|why| *why))
+                    .and_then(|it| it.context.read(it.address + start + offset, into))
+                    .map_err(|why| format!("its copy on the GPU cannot be read: {why}")),
+                (None, Some(file)) => file
+                    .read_exact_at(into, start + offset)
+                    .map_err(|why| format!("its copy cannot be read: {why}")),
+                (None, None) => Err("its copy never reached the supervisor".into()),
+            }
+        });
+        written.map(|_| ())
+    }
+
+    fn describe(&self, at: usize, placed: &Placed, newest: Stamp) -> Stored {
+        let (stored, stamp) =
+            (typing::of(&placed.array), Stamp(self.word(Stamp::HEADER_WORDS + at)));
+        let note = match self.manifest.kernels.get(stamp.kernel()) {
+            _ if stamp == newest => return stored,
+            Some(kernel) if stamp.0 != 0 => format!(
+                "the process died before it was copied; it is as before \"{kernel}\", call {}",
+                stamp.call()
+            ),
+            _ => "its copy was not finished".into(),
+        };
+        Stored { whole: false, note: Some(note), ..stored }
+    }
+
+    fn word(&self, at: usize) -> u64 {
+        let mut word = [0; 8];
+        self.stamps.read_exact_at(&mut word, 8 * at as u64).map_or(0, |()| u64::from_ne_bytes(word))
+    }
+}

@@ -1,0 +1,213 @@
+//! The supervisor's side of dumps and snapshots: it answers the agents, holds their buffers, and
+//! does all the writing.
+
+mod held;
+pub mod options;
+mod writer;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::thread;
+use std::time::Duration;
+
+use wakeline_analysis::arrays::typing;
+use wakeline_analysis::whereabouts;
+use wakeline_format::channel::{self, Briefing, Line, Matter, Occasion, Offered, Reply, Request};
+use wakeline_format::clock::{monotonic_ns, unix_ns};
+use wakeline_format::dump::{Index, Missing, When, Wishes};
+use wakeline_format::folder::{DumpFolder, ProcessFolder, Recording};
+use wakeline_format::identity::Identity;
+use wakeline_format::metadata::{End, Run};
+
+use self::held::Held;
+use super::end_of;
+use crate::output;
+
+/// How soon a dead process's snapshot is written and its memory let go, while the run goes on.
+const POLL: Duration = Duration::from_millis(100);
+
+/// Bound before the program starts, so that its first request finds it.
+pub struct Socket {
+    listener: UnixListener,
+    pub briefing: Briefing,
+}
+
+pub struct Keeper {
+    recording: Recording,
+    wishes: Wishes,
+    program: Option<Identity>,
+    /// By the name of each process's folder.
+    processes: Mutex<HashMap<String, Watched>>,
+    /// Read-locked during each piece of work, so that the end can wait for all of them.
+    is_open: RwLock<bool>,
+}
+
+struct Watched {
+    folder: ProcessFolder,
+    identity: Identity,
+    held: Option<Held>,
+    /// Written after a SIGABRT that the process may yet survive.
+    provisional: Option<DumpFolder>,
+}
+
+impl Socket {
+    pub fn bind(wishes: &Wishes) -> io::Result<Self> {
+        let socket = format!("wakeline-{}-{}", std::process::id(), unix_ns());
+        Ok(Self {
+            listener: channel::listen(&socket)?,
+            briefing: Briefing { socket, wishes: wishes.clone() },
+        })
+    }
+
+    /// The caller has all signals blocked, and the threads inherit that.
+    pub fn serve(self, recording: &Recording, program: Option<Identity>) -> Arc<Keeper> {
+        let (recording, wishes) = (recording.clone(), self.briefing.wishes);
+        let keeper = Arc::new(Keeper {
+            recording,
+            wishes,
+            program,
+            processes: Mutex::default(),
+            is_open: RwLock::new(true),
+        });
+        let (answering, polling) = (keeper.clone(), keeper.clone());
+        in_background(move || {
+            for stream in self.listener.incoming().flatten() {
+                let keeper = answering.clone();
+                // An error here means that the agent is gone, and there is nobody to tell.
+                in_background(move || _ = keeper.while_open(|| keeper.answer(stream)));
+            }
+        });
+        in_background(move || {
+            // The launched process is left for the end, when its status is known.
+            let has_ended = |identity: &Identity| {
+                Some(identity) != polling.program.as_ref() && identity.has_ended_here()
+            };
+            while polling.while_open(|| polling.release(&Run::default(), has_ended)).is_some() {
+                thread::sleep(POLL);
+            }
+        });
+        keeper
+    }
+}
+
+impl Keeper {
+    /// Waits for what is being written, and writes the snapshots of the processes that have died.
+    pub fn finish(&self, run: &Run) {
+        *self.is_open.write().unwrap_or_else(PoisonError::into_inner) = false;
+        self.release(run, |identity| !identity.is_running());
+    }
+
+    fn while_open<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        self.is_open.read().unwrap_or_else(PoisonError::into_inner).then(work)
+    }
+
+    fn release(&self, run: &Run, has_ended: impl Fn(&Identity) -> bool) {
+        let ended: Vec<_> =
+            self.processes().extract_if(|_, watched| has_ended(&watched.identity)).collect();
+        for (_, Watched { folder, identity, held, provisional }) in ended {
+            let end = end_of(run, &identity, &folder);
+            if let Some(dump) = provisional
+                .filter(|_| !matches!(end, End::Signal { signal: libc::SIGABRT } | End::Unknown))
+            {
+                let _ = dump.remove();
+            }
+            if let Some(held) = held.filter(|held| {
+                end != End::Exit { code: 0 } || self.wishes.keep || held.is_wanted_anyway()
+            }) {
+                held.write(&folder).unwrap_or_else(|why| {
+                    output::complain(&format!("could not write the snapshot: {why}"))
+                });
+            }
+        }
+    }
+
+    fn answer(&self, stream: UnixStream) -> io::Result<()> {
+        let mut line = Line::trusting(stream)?;
+        let (Request { folder: name, matter }, descriptors) = line.receive()?;
+        let folder = self.watch(&name).ok_or(io::ErrorKind::NotFound)?;
+        match matter {
+            Matter::Hold(manifest) => {
+                if let Some(watched) = self.processes().get_mut(&name) {
+                    watched.held = Held::new(manifest, descriptors, watched.held.take());
+                }
+            }
+            Matter::Dump { occasion, arrays, missing } => {
+                let is_provisional = matches!(occasion, Occasion::Abort { .. });
+                let written = dump(&mut line, &folder, occasion, &arrays, missing, descriptors);
+                let written = written.inspect_err(|why| {
+                    output::complain(&format!("could not write the arrays: {why}"))
+                });
+                if let (true, Ok(dump), Some(watched)) =
+                    (is_provisional, written, self.processes().get_mut(&name))
+                {
+                    let _ = watched.provisional.replace(dump).map(|earlier| earlier.remove());
+                }
+            }
+        }
+        line.send(&Reply::Done, &[])
+    }
+
+    fn watch(&self, name: &str) -> Option<ProcessFolder> {
+        let mut processes = self.processes();
+        if !processes.contains_key(name) {
+            let folder = self.recording.process(name)?;
+            let identity = folder.metadata().ok()?.identity;
+            processes
+                .insert(name.into(), Watched { folder, identity, held: None, provisional: None });
+        }
+        Some(processes[name].folder.clone())
+    }
+
+    fn processes(&self) -> MutexGuard<'_, HashMap<String, Watched>> {
+        self.processes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The process waits meanwhile. The one descriptor, if there is one, is its memory.
+fn dump(
+    line: &mut Line,
+    folder: &ProcessFolder,
+    occasion: Occasion,
+    arrays: &[Offered],
+    missing: Vec<Missing>,
+    descriptors: Vec<OwnedFd>,
+) -> Result<DumpFolder, wakeline_format::Error> {
+    let monotonic_ns = monotonic_ns();
+    let (when, place) = match occasion {
+        Occasion::Moment { kernel, call } => (When::Snapshot, Some((kernel, call))),
+        Occasion::Crash { thread } | Occasion::Abort { thread } => {
+            (When::Crash, whereabouts(folder, thread))
+        }
+    };
+    let ((kernel, call), stored) =
+        (place.unzip(), arrays.iter().map(|offered| typing::of(&offered.array)).collect());
+    let memory = descriptors.into_iter().next().map(File::from);
+    writer::write(
+        folder,
+        Index { when, kernel, call, monotonic_ns, arrays: stored, missing },
+        |array, offset, into| {
+            let from_outside = memory.as_ref().filter(|_| !arrays[array].is_on_device);
+            if from_outside.is_some_and(|memory| {
+                memory.read_exact_at(into, arrays[array].array.data + offset).is_ok()
+            }) {
+                return Ok(());
+            }
+            let mut fetch = || {
+                line.send(&Reply::Fetch { array, offset, bytes: into.len() }, &[])?;
+                let (outcome, _) = line.receive::<Result<(), String>>()?;
+                line.receive_bytes(if outcome.is_ok() { into } else { &mut [] }).map(|()| outcome)
+            };
+            fetch().unwrap_or_else(|_| Err("the process was killed before it could be read".into()))
+        },
+    )
+}
+
+/// With no thread to be had, the work is dropped, and an agent that waits for it sees the line close.
+fn in_background(work: impl FnOnce() + Send + 'static) {
+    let _ = thread::Builder::new().spawn(work);
+}

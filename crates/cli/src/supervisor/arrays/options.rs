@@ -1,0 +1,81 @@
+//! The options that say which arrays are written, and when.
+
+use anyhow::{Result, ensure};
+use wakeline_format::dump::{Budget, Wishes};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Arrays")]
+pub struct ArrayOptions {
+    /// At a crash, or an exit with a status other than 0, write every live array
+    #[arg(long)]
+    pub dump: bool,
+    /// Before each matching kernel or region, copy the arrays aside; write the last copy if the program dies
+    #[arg(long, value_name = "KERNEL_GLOB")]
+    pub snapshot: Vec<String>,
+    /// Take those snapshots only at calls 1, N+1, 2N+1 and so on
+    #[arg(long, value_name = "N", requires = "snapshot", value_parser = clap::value_parser!(u64).range(1..))]
+    pub snapshot_every: Option<u64>,
+    /// Write the last snapshot even after a clean exit
+    #[arg(long, requires = "snapshot")]
+    pub snapshot_keep: bool,
+    /// Write the arrays as they are before this call, whatever happens later; the first call is 1
+    #[arg(long, value_name = "KERNEL:CALL", value_parser = moment)]
+    pub snapshot_at: Vec<(String, u64)>,
+    /// The most host memory that snapshots may take, as a size or a share of what is free [default: 50%]
+    #[arg(long, value_name = "SIZE", requires = "snapshot", value_parser = budget)]
+    pub snapshot_memory: Option<Budget>,
+    /// The same for each GPU; what does not fit there goes to the host [default: 50%]
+    #[arg(long, value_name = "SIZE", requires = "snapshot", value_parser = budget)]
+    pub snapshot_gpu_memory: Option<Budget>,
+    /// Only arrays with a matching label
+    #[arg(long, value_name = "LABEL_GLOB")]
+    pub arrays: Vec<String>,
+}
+
+impl ArrayOptions {
+    pub fn into_wishes(self) -> Result<Wishes> {
+        let wishes = Wishes {
+            on_crash: self.dump,
+            snapshots: self.snapshot,
+            every: self.snapshot_every.unwrap_or(1),
+            keep: self.snapshot_keep,
+            moments: self.snapshot_at,
+            arrays: self.arrays,
+            host_budget: self.snapshot_memory.unwrap_or_default(),
+            device_budget: self.snapshot_gpu_memory.unwrap_or_default(),
+        };
+        ensure!(
+            wishes.any() || wishes.arrays.is_empty(),
+            "--arrays only chooses among arrays. Add --dump or --snapshot to have them written"
+        );
+        Ok(wishes)
+    }
+}
+
+/// Labels have colons of their own, so the call is what follows the last.
+fn moment(text: &str) -> Result<(String, u64), &'static str> {
+    let (kernel, call) = text.rsplit_once(':').unwrap_or((text, ""));
+    match call.trim().parse() {
+        Ok(call @ 1..) => Ok((kernel.into(), call)),
+        _ => Err("write a kernel and a call, such as stencil:31; the first call is 1"),
+    }
+}
+
+/// `K`, `M`, `G` and `T` are powers of 1,024, with or without `B` or `iB`, as batch systems have them.
+fn budget(text: &str) -> Result<Budget, &'static str> {
+    const FORM: &str = "write a size such as 512M or 4GiB, or a share of free memory such as 25%";
+    let text = text.trim().to_lowercase();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, unit): (f64, _) = (number.parse().map_err(|_| FORM)?, unit.trim());
+    if unit == "%" {
+        return if number <= 100.0 {
+            Ok(Budget::PercentOfFree(number))
+        } else {
+            Err("a share is at most 100%")
+        };
+    }
+    let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix).ok_or(FORM)?;
+    Ok(Budget::Bytes((number * 1024f64.powi(power as i32)) as u64))
+}

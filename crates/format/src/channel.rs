@@ -1,0 +1,214 @@
+//! The line from an agent to its supervisor, over which arrays and the buffers that hold them go.
+//!
+//! It is a Unix socket with no name in the file system, and each end makes sure that the other is
+//! the same user. An agent connects for each request, so it keeps no descriptor open. Both ends are
+//! of one build, so none of this is a part of the format on disk.
+
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::array::Found;
+use crate::dump::{Missing, Wishes};
+
+const MOST_DESCRIPTORS: usize = 64;
+
+/// What the launcher tells the agent, as JSON in [`crate::variables::ARRAYS`].
+#[derive(Serialize, Deserialize)]
+pub struct Briefing {
+    pub socket: String,
+    pub wishes: Wishes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    /// The name of the process's folder.
+    pub folder: String,
+    pub matter: Matter,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Matter {
+    /// Write these arrays now. With it comes the process's memory as a file, if that can be opened.
+    Dump { occasion: Occasion, arrays: Vec<Offered>, missing: Vec<Missing> },
+    /// Hold these buffers in place of any before, and write them if the process dies. With it come
+    /// the stamps, then one descriptor for each buffer that is new.
+    Hold(Manifest),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Occasion {
+    Crash {
+        thread: u32,
+    },
+    /// The program's handler has returned from SIGABRT. If `abort` raised it, the end follows unseen.
+    Abort {
+        thread: u32,
+    },
+    Moment {
+        kernel: String,
+        call: u64,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Offered {
+    pub array: Found,
+    /// Only the agent can read it.
+    pub is_on_device: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    /// Those before which snapshots have been taken. A [`Stamp`] names one.
+    pub kernels: Vec<String>,
+    pub buffers: Vec<Buffer>,
+    pub arrays: Vec<Placed>,
+    pub missing: Vec<Missing>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Buffer {
+    pub id: u64,
+    pub bytes: u64,
+    /// The UUID of the GPU whose memory it is.
+    pub device: Option<[u8; 16]>,
+    pub is_new: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Placed {
+    pub array: Found,
+    pub buffer: u64,
+    pub offset: u64,
+}
+
+/// A kernel and a call in one word, so that one store changes both.
+///
+/// The stamps are a shared file of words: [`Stamp::HEADER_WORDS`], then one for each array, which is
+/// 0 while the array is being copied and afterwards the stamp of its snapshot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp(pub u64);
+
+impl Stamp {
+    /// The newest snapshot's stamp, its time, and whether to write it even after a clean exit.
+    pub const NEWEST: usize = 0;
+    pub const TIME: usize = 1;
+    pub const KEEP: usize = 2;
+    pub const HEADER_WORDS: usize = 3;
+    const CALL_BITS: u32 = 44;
+
+    pub fn new(kernel: usize, call: u64) -> Self {
+        Self((kernel as u64) << Self::CALL_BITS | call)
+    }
+
+    pub fn kernel(self) -> usize {
+        (self.0 >> Self::CALL_BITS) as usize
+    }
+
+    pub fn call(self) -> u64 {
+        self.0 & ((1 << Self::CALL_BITS) - 1)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    /// The agent answers with a `Result<(), String>`, and after an `Ok` with the bytes.
+    Fetch {
+        array: usize,
+        offset: u64,
+        bytes: usize,
+    },
+    Done,
+}
+
+pub struct Line(UnixStream);
+
+pub fn listen(name: &str) -> io::Result<UnixListener> {
+    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
+}
+
+impl Line {
+    pub fn connect(name: &str) -> io::Result<Self> {
+        Self::trusting(UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?)
+    }
+
+    /// Refuses a peer that is another user.
+    pub fn trusting(stream: UnixStream) -> io::Result<Self> {
+        match net::sockopt::socket_peercred(&stream)?.uid == rustix::process::geteuid() {
+            true => Ok(Self(stream)),
+            false => Err(io::ErrorKind::PermissionDenied.into()),
+        }
+    }
+
+    pub fn send(&mut self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        let text = serde_json::to_vec(message)?;
+        let length = (text.len() as u32).to_le_bytes();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+        let mut attached = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() && !attached.push(SendAncillaryMessage::ScmRights(descriptors)) {
+            return Err(io::Error::other("too many buffers"));
+        }
+        let sent = retry_on_intr(|| {
+            net::sendmsg(&self.0, &[IoSlice::new(&length)], &mut attached, SendFlags::NOSIGNAL)
+        })?;
+        self.send_bytes(&length[sent..])?;
+        self.send_bytes(&text)
+    }
+
+    /// Unlike a plain write, raises no SIGPIPE.
+    pub fn send_bytes(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            bytes = &bytes[retry_on_intr(|| net::send(&self.0, bytes, SendFlags::NOSIGNAL))?..];
+        }
+        Ok(())
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<(T, Vec<OwnedFd>)> {
+        let mut length = [0; 4];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+        let mut attached = RecvAncillaryBuffer::new(&mut space);
+        let got = retry_on_intr(|| {
+            net::recvmsg(
+                &self.0,
+                &mut [IoSliceMut::new(&mut length)],
+                &mut attached,
+                RecvFlags::CMSG_CLOEXEC,
+            )
+        })?;
+        let mut descriptors = Vec::new();
+        for message in attached.drain() {
+            if let RecvAncillaryMessage::ScmRights(rights) = message {
+                descriptors.extend(rights);
+            }
+        }
+        self.receive_bytes(&mut length[got.bytes..])?;
+        let mut text = Vec::new();
+        (&self.0).take(u32::from_le_bytes(length).into()).read_to_end(&mut text)?;
+        Ok((serde_json::from_slice(&text)?, descriptors))
+    }
+
+    pub fn receive_bytes(&mut self, bytes: &mut [u8]) -> io::Result<()> {
+        self.0.read_exact(bytes)
+    }
+}
+
+impl Briefing {
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub fn decode(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+}

@@ -1,0 +1,61 @@
+//! What is known of a crash.
+//!
+//! The dying process leaves a [`Trace`] and a copy of its stack, which takes no unwinding and no
+//! symbols. Its supervisor, or else the report, turns those into a [`Crash`].
+
+use serde::{Deserialize, Serialize};
+
+use crate::array::Found;
+
+pub const TRACE_FILE: &str = "trace.json";
+pub const STACK_FILE: &str = "stack.bin";
+pub const CRASH_FILE: &str = "crash.json";
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Fault {
+    pub signal: i32,
+    /// The kernel's `si_code`. It is not positive when a process sent the signal.
+    pub code: i32,
+    /// Of the memory that could not be accessed.
+    pub address: Option<u64>,
+    pub thread: u32,
+    pub registers: Registers,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Registers {
+    pub instruction: u64,
+    pub stack: u64,
+    pub frame: u64,
+    /// Only on AArch64.
+    pub link: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trace {
+    pub fault: Fault,
+    /// The live arrays on either side of the fault's address.
+    pub neighbours: Vec<Found>,
+    /// The address of the first byte of the stack's copy.
+    pub stack_start: u64,
+    /// `/proc/self/maps`.
+    pub mappings: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Crash {
+    pub fault: Fault,
+    pub neighbours: Vec<Found>,
+    /// The innermost first, inlined functions included.
+    pub backtrace: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub module: Option<String>,
+    /// As the module's own symbols count it, or else as the process did.
+    pub address: u64,
+}

@@ -1,0 +1,108 @@
+//! Dumps of arrays: what the user asks for, and the index that lists what was written.
+
+use serde::{Deserialize, Serialize};
+
+use crate::element::{Element, Order};
+use crate::text::glob_matches;
+
+pub const INDEX_FILE: &str = "index.json";
+
+/// The options of `run` that concern arrays.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wishes {
+    pub on_crash: bool,
+    /// Globs of the kernels and regions before which a snapshot is taken.
+    pub snapshots: Vec<String>,
+    /// Those are calls 1, `every` + 1 and so on.
+    pub every: u64,
+    pub keep: bool,
+    /// A glob and a call, before which the arrays are written at once.
+    pub moments: Vec<(String, u64)>,
+    /// Globs of labels. None means all.
+    pub arrays: Vec<String>,
+    pub host_budget: Budget,
+    pub device_budget: Budget,
+}
+
+impl Wishes {
+    pub fn any(&self) -> bool {
+        self.on_crash || !self.snapshots.is_empty() || !self.moments.is_empty()
+    }
+
+    pub fn selects(&self, label: &[u8]) -> bool {
+        self.arrays.is_empty()
+            || self.arrays.iter().any(|glob| glob_matches(glob.as_bytes(), label))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Budget {
+    Bytes(u64),
+    PercentOfFree(f64),
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self::PercentOfFree(50.0)
+    }
+}
+
+impl Budget {
+    /// Even a size that the user chose leaves a tenth of what is free.
+    pub fn of(self, free: u64) -> u64 {
+        let wanted = match self {
+            Self::Bytes(bytes) => bytes,
+            Self::PercentOfFree(percent) => (free as f64 * percent / 100.0) as u64,
+        };
+        wanted.min(free / 10 * 9)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum When {
+    Crash,
+    Snapshot,
+}
+
+/// `index.json`, in a dump's folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Index {
+    pub when: When,
+    /// What was running at a crash, or about to run at a snapshot.
+    pub kernel: Option<String>,
+    pub call: Option<u64>,
+    /// When the arrays held these values.
+    pub monotonic_ns: u64,
+    pub arrays: Vec<Stored>,
+    pub missing: Vec<Missing>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stored {
+    pub label: String,
+    pub space: String,
+    pub dtype: Element,
+    /// The element type in the program, where it is known.
+    pub cpp_type: Option<String>,
+    pub shape: Vec<u64>,
+    pub order: Order,
+    pub bytes: u64,
+    /// False when the values may be a mixture of two moments.
+    pub whole: bool,
+    /// How many of the last elements may be padding and no part of the array.
+    pub padding: u64,
+    pub note: Option<String>,
+    /// The name of a `.npy` file beside the index.
+    pub file: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Missing {
+    pub label: String,
+    pub space: String,
+    pub bytes: u64,
+    pub why: String,
+}

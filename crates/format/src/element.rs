@@ -1,0 +1,60 @@
+//! The types of array elements that Wakeline knows.
+
+use serde::{Deserialize, Serialize};
+
+/// Named as in NumPy. The numbers are those of `enum wakeline_type` in `wakeline.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Element {
+    Bool = 1,
+    Int8,
+    Uint8,
+    Int16,
+    Uint16,
+    Int32,
+    Uint32,
+    Int64,
+    Uint64,
+    Float16,
+    Bfloat16,
+    Float32,
+    Float64,
+    Complex64,
+    Complex128,
+    /// x86-64's `long double`: 80 bits in 16 bytes.
+    Float128,
+}
+
+use Element::*;
+
+impl Element {
+    pub fn from_code(code: i32) -> Option<Self> {
+        let all = [
+            Bool, Int8, Uint8, Int16, Uint16, Int32, Uint32, Int64, Uint64, Float16, Bfloat16,
+            Float32, Float64, Complex64, Complex128,
+        ];
+        all.into_iter().find(|element| *element as i32 == code)
+    }
+
+    pub fn size(self) -> u64 {
+        match self {
+            Bool | Int8 | Uint8 => 1,
+            Int16 | Uint16 | Float16 | Bfloat16 => 2,
+            Int32 | Uint32 | Float32 => 4,
+            Int64 | Uint64 | Float64 | Complex64 => 8,
+            Complex128 | Float128 => 16,
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// Which index varies fastest in memory: the last in C, the first in Fortran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    #[default]
+    C,
+    F,
+}
