@@ -204,3 +204,16 @@ def test_pennylane_on_kokkos_5_is_recorded_without_a_word_from_kokkos(launcher, 
         assert (row["count"], gate in text) == (count, True)
     assert max(labels(run.space("Host")["at_peak"]).values()) == 16 << 12
     assert sum(row["count"] for row in run.rows("fence") if "Tool Requested" in row["name"]) == 0
+
+
+def test_a_kernel_left_by_an_exception_ends_at_the_next(program):
+    run = record(program, "throw-outside")
+    assert (run.paths()["thrower",]["count"], run.warnings) == (3, {})
+
+
+def test_sections_of_one_name_keep_their_own_times(program):
+    assert record(program, "namesakes").row("io")["min_ns"] >= 200e6
+
+
+def test_the_filter_takes_a_name_as_it_is_shown(program):
+    assert "View init [passing]" in record(program, "everything").text("--filter", "View init")

@@ -54,6 +54,9 @@ def test_an_earlier_recording_is_replaced_only_by_force(awkward):
     before = files("run")
     refused(wakeline("run", "-o", "run", "--", "echo"), 125, "--force")
     refused(wakeline("run", "-o", "run", "--force", "--", "./absent"), 127)
+    Path("bad").write_text("#!/no/such/python\n")
+    Path("bad").chmod(0o755)
+    refused(wakeline("run", "-o", "run", "--force", "--", "./bad"), 127)
     refused(wakeline("env", "-o", "run"), 2, "earlier recording")
     assert files("run") == before
     assert record(awkward, "regions", "2", options=["--force"]).row("work")["count"] == 2

@@ -23,7 +23,7 @@ def camel(name):
 
 def check(abi, header, includes, types, constant, field=camel):
     """Returns how many facts were checked."""
-    source = re.sub(r"wakeline_device::function_table! \{.*?\n\}", "", abi.read_text(), flags=re.S)
+    source = re.sub(r"\w+::function_table! \{.*?\n\}", "", abi.read_text(), flags=re.S)
     lines = []
     for struct, c_type in types.items():
         body = re.search(rf"pub struct {struct} \{{(.*?)\n\}}", source, re.S)[1]
@@ -88,3 +88,11 @@ def test_nvtx():
         )
         > 10
     )
+
+
+def test_the_cuda_driver():
+    abi = ROOT / "crates/device/src/nvidia/abi.rs"
+    types = {"Location": "CUmemLocation", "AllocationProp": "CUmemAllocationProp", "AccessDesc": "CUmemAccessDesc"}
+    assert check(abi, "cuda.h", [CUDA], types, "CU_{}".format, lambda it: "type" if it == "kind" else camel(it)) > 15
+    declared = set(re.findall(r"\bcu\w+", (CUDA / "cuda.h").read_text()))
+    assert set(re.findall(r"(cu\w+): fn", abi.read_text())) <= declared

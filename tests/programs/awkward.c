@@ -138,7 +138,35 @@ static void regions_keeping_errno(long count) {
     SAY("done");
 }
 
+static void *cancelled_early(void *unused) {
+    pthread_cancel(pthread_self());
+    regions("work", 100000);
+    received = 1;
+    pthread_testcancel();
+    return NULL;
+}
+
 int main(int argc, char **argv) {
+    MODE("vfork-resets") {
+        regions("work", 1), signal(SIGTRAP, just_return);
+        if (vfork() == 0) signal(SIGTRAP, SIG_DFL), _exit(0);
+        raise(SIGTRAP);
+    }
+    MODE("cancel") {
+        pthread_t thread;
+        void *result;
+        pthread_create(&thread, NULL, cancelled_early, NULL), pthread_join(thread, &result);
+        CHECK(result == PTHREAD_CANCELED && received);
+    }
+    MODE("small-spare-stack") {
+        static char spare[2048];
+        regions("work", 1), sigaltstack(&(stack_t){.ss_sp = spare, .ss_size = sizeof spare}, NULL), abort();
+    }
+    MODE("bare-fork") {
+        regions("parent", 1);
+        if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) usleep(50000), regions("child", 10), _exit(0);
+        regions("parent", 99), wait(NULL);
+    }
     MODE("regions") regions("work", atol(argv[2]));
     MODE("recording") SAY("%d", wakeline_recording());
     MODE("exit") regions("work", 1), exit(atoi(argv[2]));

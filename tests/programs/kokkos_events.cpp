@@ -92,6 +92,23 @@ void throw_from_kernel() {
     Kokkos::parallel_for("after", 1, KOKKOS_LAMBDA(int){});
 }
 
+void throw_outside_any_region() {
+    for (int call = 0; call < 3; ++call) {
+        try {
+            Kokkos::parallel_for("thrower", Kokkos::RangePolicy<Kokkos::Serial>(0, 1), [=](int) { if (call < 2) throw 1; });
+        } catch (int) {
+        }
+    }
+}
+
+// Two sections of one name, each 200 ms long, the second starting halfway through the first.
+void namesake_sections() {
+    uint32_t first, second;
+    profiling::createProfileSection("io", &first), profiling::createProfileSection("io", &second);
+    profiling::startSection(first), usleep(100000), profiling::startSection(second), usleep(100000);
+    profiling::stopSection(first), usleep(100000), profiling::stopSection(second);
+}
+
 int main(int argc, char** argv) {
     Kokkos::ScopeGuard kokkos(argc, argv);
     MODE("everything") everything();
@@ -99,4 +116,6 @@ int main(int argc, char** argv) {
     MODE("count-fences") count_fences();
     MODE("die") die(argv[2]);
     MODE("throw") throw_from_kernel();
+    MODE("throw-outside") throw_outside_any_region();
+    MODE("namesakes") namesake_sections();
 }

@@ -16,8 +16,9 @@ use wakeline_format::metadata::{Metadata, Run};
 use wakeline_format::text::{next_command, shown};
 
 use crate::arrays::Arrays;
+use crate::lifecycle::fork_canary::Canary;
 use crate::sites::Catalog;
-use crate::thread::Threads;
+use crate::thread::{Threads, shielded};
 use crate::{description, lifecycle};
 
 pub struct Process {
@@ -26,6 +27,7 @@ pub struct Process {
     pub arrays: Mutex<Arrays>,
     pub threads: Mutex<Threads>,
     pub folder: ProcessFolder,
+    pub canary: Canary,
     pid: u32,
     metadata: Mutex<Metadata>,
     warned: Mutex<Vec<&'static str>>,
@@ -47,6 +49,9 @@ impl Process {
 
     /// Opens the recording if need be. `None` if that failed, which is said once on stderr.
     pub fn get() -> Option<&'static Self> {
+        if Self::published().is_some_and(|process| process.canary.is_in_a_child()) {
+            lifecycle::in_child();
+        }
         if STATE.compare_exchange(UNOPENED, OPENING, Acquire, Acquire).is_ok() {
             match std::panic::catch_unwind(Self::open) {
                 Ok(Ok(process)) => {
@@ -109,7 +114,7 @@ impl Process {
         let mut metadata = lock(&self.metadata);
         metadata.versions.insert(name.into(), version.into());
         // If this fails, the file stays as it was: whole, but for this one line.
-        let _ = self.folder.write_metadata(&metadata);
+        shielded(|| self.folder.write_metadata(&metadata));
     }
 
     fn published() -> Option<&'static Self> {
@@ -127,6 +132,7 @@ impl Process {
             catalog: Mutex::new(Catalog::new(&log)),
             arrays: Mutex::new(Arrays::new(&log)),
             threads: Mutex::default(),
+            canary: Canary::new(),
             warned: Mutex::default(),
             pid: metadata.identity.pid,
             metadata: Mutex::new(metadata),

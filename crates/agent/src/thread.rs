@@ -20,6 +20,8 @@ pub struct Thread {
     pub stream: StreamWriter,
     pub process: &'static Process,
     pub last_kernel: SiteId,
+    /// How many Kokkos kernels are open, and where on the stack the outermost was begun.
+    pub open_kernels: (u32, usize),
     /// `None` unless arrays are to be written.
     pub wishes: Option<&'static Wishes>,
     /// The Kokkos allocation that this thread made last, until its next kernel or region.
@@ -51,7 +53,10 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
         return None;
     }
     compiler_fence(SeqCst);
-    if slot.thread.get().is_null() {
+    // SAFETY: as below.
+    if unsafe { slot.thread.get().as_ref() }
+        .is_none_or(|thread| thread.process.canary.is_in_a_child())
+    {
         slot.thread.set(shielded(Thread::register).flatten().unwrap_or(null_mut()));
     }
     // SAFETY: only this thread uses its `Thread`, and `busy` keeps it from doing so twice at once.
@@ -68,13 +73,24 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     result
 }
 
-/// Keeps panics and changes to `errno` from the program, for work that needs no stream.
+/// Keeps panics and changes to `errno` from the program. All work that opens, reads or writes a file
+/// goes through here, because those calls would act on a pending `pthread_cancel`.
 pub fn shielded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    const CANCEL_DISABLE: i32 = 1;
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: i32, last: *mut i32) -> i32;
+    }
     // SAFETY: the C library gives the address of the calling thread's `errno`.
     let (errno, value) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let mut cancellation = 0;
+    // SAFETY: the state is put back below.
+    unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut cancellation) };
     let result = catch_unwind(AssertUnwindSafe(work));
     // SAFETY: as above.
-    unsafe { *errno = value };
+    unsafe {
+        pthread_setcancelstate(cancellation, &mut 0);
+        *errno = value;
+    }
     result.ok()
 }
 
@@ -167,13 +183,13 @@ impl Thread {
         }
     }
 
-    pub fn start_section(&mut self, site: SiteId) {
+    pub fn start_section(&mut self, site: SiteId, instance: u32) {
         self.process.log.set(Flag::Interleaved);
-        self.stream.write(SectionStart { time: self.now(), site, reserved: 0 });
+        self.stream.write(SectionStart { time: self.now(), site, instance });
     }
 
-    pub fn stop_section(&mut self, site: SiteId) {
-        self.stream.write(SectionStop { time: self.now(), site, reserved: 0 });
+    pub fn stop_section(&mut self, site: SiteId, instance: u32) {
+        self.stream.write(SectionStop { time: self.now(), site, instance });
     }
 
     #[cold]
@@ -185,6 +201,7 @@ impl Thread {
             stream: StreamWriter::new(process.log.clone(), Role::Thread, id as u32),
             process,
             last_kernel: SiteId::NONE,
+            open_kernels: (0, 0),
             wishes: lifecycle::settings().wishes(),
             unsettled: None,
             sites: SiteCache::default(),

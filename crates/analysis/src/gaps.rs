@@ -80,7 +80,7 @@ pub fn unbalanced_pop(count: u64, last_region: Option<&str>) -> Warning {
 
 pub fn unclosed(name: &str) -> Warning {
     let message = format!(
-        "\"{name}\" was still open at the exit, so its time runs to the end. Look for a missing pop."
+        "\"{name}\" was still open at the exit, so its time runs to the end. Look for a missing pop, or an exception that left it."
     );
     Warning::new("unclosed-region", message)
 }

@@ -7,6 +7,9 @@ use foldhash::HashMap;
 /// How many of the words that set a name apart from its namesakes are shown.
 const TELLING_WORDS: usize = 3;
 
+/// How many namesakes a name is held against, so that the work grows in line with their number.
+const RIVALS: usize = 64;
+
 pub fn demangle(symbol: &str) -> Option<String> {
     let symbol = symbol.starts_with("_Z").then_some(symbol)?;
     let limits = cpp_demangle::ParseOptions::default().recursion_limit(200);
@@ -44,18 +47,36 @@ fn as_cpp(name: &str) -> Option<String> {
     }
     let outside = outside_brackets(name)?;
     let words = outside.replace(" const", "").replace(":: ", "::").split(' ').count();
-    let is_function = name.ends_with(')') && !name.contains(" (") || name.starts_with("void ");
+    let parameters = name
+        .strip_suffix(')')
+        .and_then(|name| name.split_once('('))
+        .filter(|_| !name.contains(" ("));
+    let is_function =
+        parameters.is_some_and(|(_, list)| names_types(list)) || name.starts_with("void ");
     let has_syntax =
         is_function || name.contains("lambda") && name.contains("::") || name.ends_with('>');
     (has_syntax && words <= 1 + usize::from(name.starts_with("void ")) && name.len() > 24)
         .then(|| name.into())
 }
 
+/// Whether the text in a name's brackets is a list of types, and not a person's remark.
+fn names_types(list: &str) -> bool {
+    const BUILT_IN: [&str; 8] =
+        ["int", "long", "short", "char", "bool", "float", "double", "unsigned"];
+    list.contains(['*', '&', '<'])
+        || list.contains("::")
+        || words(list).iter().any(|word| BUILT_IN.contains(word))
+}
+
 pub fn demangle_type(name: &str) -> Option<String> {
-    // Short words such as "a" or "Pi" are valid mangled types too.
+    // Labels such as "a", "Pi" and "5point" are valid mangled types too, where "4Step" is hardly a label.
     let name = name.strip_prefix('*').unwrap_or(name);
-    let is_plausible =
-        name.len() > 4 && name.starts_with(|c: char| c == 'N' || c == 'Z' || c.is_ascii_digit());
+    let is_plausible = match name.as_bytes() {
+        [b'N' | b'Z', _, _, _, _, ..] | [b'1'..=b'9', b'0'..=b'9', ..] => true,
+        [b'1'..=b'9', b'A'..=b'Z', b'a'..=b'z', ..] | [b'1'..=b'9', .., b'I', _, b'E'] => true,
+        [b'1'..=b'9', rest @ .., b'E'] => rest.len() > 9,
+        _ => false,
+    };
     let demangled = demangle(&format!("_ZTS{}", is_plausible.then_some(name)?))?;
     demangled.strip_prefix("typeinfo name for ").map(String::from)
 }
@@ -143,8 +164,12 @@ pub fn function_name(full: &str) -> String {
 /// Picks words of `full` one by one, each time the one that the fewest remaining namesakes share.
 fn telling_words<'a>(full: &'a str, namesakes: &BTreeSet<&'a str>) -> Vec<&'a str> {
     let own = words(full);
-    let mut rivals: Vec<_> =
-        namesakes.iter().filter(|other| **other != full).map(|other| words(other)).collect();
+    let mut rivals: Vec<_> = namesakes
+        .iter()
+        .filter(|other| **other != full)
+        .take(RIVALS)
+        .map(|other| words(other))
+        .collect();
     let mut chosen = Vec::new();
     while !rivals.is_empty() && chosen.len() < TELLING_WORDS {
         let sharers = |word: &str| rivals.iter().filter(|rival| rival.contains(&word)).count();
@@ -189,6 +214,10 @@ mod tests {
             "temperature_mirror (Host) -> temperature (Cuda)",
             "update the halo cells (west)",
             "</script>",
+            "5point",
+            "3DFT",
+            "Tpetra::CrsMatrix::apply(transpose)",
+            "halo_exchange_and_pack(x+)",
         ];
         assert_eq!(shorten(&labels), labels);
     }

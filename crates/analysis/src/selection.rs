@@ -2,6 +2,9 @@
 
 use std::cmp::Reverse;
 
+use wakeline_format::text::glob_matches;
+
+use crate::names::shorten;
 use crate::report::Row;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,12 +31,12 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// By the whole name, or by the short one that the text shows.
     pub fn matches(&self, name: &str) -> bool {
         self.filter.as_ref().is_none_or(|filter| {
-            wakeline_format::text::glob_matches(
-                format!("*{}*", filter.to_lowercase()).as_bytes(),
-                name.to_lowercase().as_bytes(),
-            )
+            let glob = format!("*{}*", filter.to_lowercase());
+            let fits = |name: &str| glob_matches(glob.as_bytes(), name.to_lowercase().as_bytes());
+            fits(name) || fits(&shorten(&[name])[0])
         })
     }
 

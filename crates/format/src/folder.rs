@@ -129,11 +129,6 @@ impl Recording {
             .filter(ProcessFolder::is_ours)
     }
 
-    /// Deletes what Wakeline wrote about processes, and leaves anything that the user put beside it.
-    pub fn clear(&self) -> Result<(), Error> {
-        self.processes()?.iter().try_for_each(ProcessFolder::remove)
-    }
-
     /// Takes back a recording in which nothing was ever recorded.
     pub fn discard(self) {
         let _ = fs::remove_file(self.root.join(RUN_FILE));
@@ -189,7 +184,8 @@ impl ProcessFolder {
                     .is_ok_and(|it| it.format > 0 && it.versions.contains_key("wakeline")))
     }
 
-    fn remove(&self) -> Result<(), Error> {
+    /// Deletes what Wakeline wrote, and leaves anything that the user put beside it.
+    pub fn remove(&self) -> Result<(), Error> {
         self.dumps().iter().try_for_each(DumpFolder::remove)?;
         for name in names_in(&self.path).map_err(Error::at(&self.path))? {
             let path = self.path.join(&name);

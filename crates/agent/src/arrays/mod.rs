@@ -22,7 +22,7 @@ use self::access::Access;
 use self::snapshot::Snapshots;
 use crate::process::lock;
 use crate::sites;
-use crate::thread::Thread;
+use crate::thread::{Thread, shielded};
 
 /// All threads share it. A peak needs one order of events, and allocating takes a lock anyway.
 /// Memory is taken out of it before it is freed, so whoever holds the lock can read all that is in it.
@@ -151,7 +151,7 @@ pub fn allocate(
         arrays.version += 1;
         thread.unsettled = (origin == Allocate::KOKKOS).then_some(address);
         if place == Place::Host {
-            arrays.snapshots.make_room(thread.process, place, bytes);
+            shielded(|| arrays.snapshots.make_room(thread.process, place, bytes));
         } else if wishes.on_crash && arrays.deputy.is_none() {
             arrays.deputy = access::Deputy::start();
         }
@@ -218,6 +218,6 @@ fn settle(thread: &mut Thread) {
         && let Some(entry) = lock(&thread.process.arrays).live.get_mut(&(Allocate::KOKKOS, address))
     {
         entry.is_settled = true;
-        entry.describe(&Access::HostOnly);
+        shielded(|| entry.describe(&Access::HostOnly));
     }
 }

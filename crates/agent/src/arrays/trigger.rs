@@ -10,7 +10,7 @@ use wakeline_format::text::{decode, glob_matches};
 use super::{dump, snapshot};
 use crate::process::lock;
 use crate::sites::{self, Site};
-use crate::thread::Thread;
+use crate::thread::{Thread, shielded};
 
 /// How many graphs are being captured. Waiting for the GPU then would spoil the capture.
 pub static CAPTURES: AtomicU32 = AtomicU32::new(0);
@@ -58,18 +58,23 @@ pub fn before_span(thread: &mut Thread, wishes: &'static Wishes, id: SiteId) {
         super::settle(thread);
     }
     if let Some(trigger) = &site.trigger {
-        fire(thread, wishes, site, trigger);
+        let call = trigger.calls.fetch_add(1, Relaxed) + 1;
+        let is_moment = trigger.moments.contains(&call);
+        let is_due = trigger.is_periodic && (call - 1).is_multiple_of(wishes.every.max(1));
+        if is_moment || is_due {
+            shielded(|| fire(thread, wishes, site, call, [is_due, is_moment]));
+        }
     }
 }
 
 #[cold]
-fn fire(thread: &mut Thread, wishes: &Wishes, site: &Site, trigger: &Trigger) {
-    let call = trigger.calls.fetch_add(1, Relaxed) + 1;
-    let is_moment = trigger.moments.contains(&call);
-    let is_due = trigger.is_periodic && (call - 1).is_multiple_of(wishes.every.max(1));
-    if !is_moment && !is_due {
-        return;
-    }
+fn fire(
+    thread: &mut Thread,
+    wishes: &Wishes,
+    site: &Site,
+    call: u64,
+    [is_due, is_moment]: [bool; 2],
+) {
     let process = thread.process;
     if CAPTURES.load(Relaxed) > 0 {
         let message = "No snapshot is taken while a CUDA graph is being captured, and a replay raises no event. Put a region around the graph's launch, and name that.";

@@ -2,6 +2,7 @@
 
 pub mod ending;
 mod fault;
+pub mod fork_canary;
 mod last_words;
 pub mod next;
 pub mod signals;
@@ -101,10 +102,11 @@ extern "C" fn load() {
 
 /// Holding our locks across the fork could deadlock with the program's own. So the child instead
 /// forgets all that it inherited, in whatever state that is, and opens a recording of its own.
-extern "C" fn in_child() {
+pub extern "C" fn in_child() {
     Process::forget();
     thread::forget();
     last_words::forget();
+    signals::inherit();
     // SAFETY: the child has one thread. All that owns memory was just forgotten, or is never freed.
     unsafe { heap::abandon() };
     FORKED.store(true, Relaxed);

@@ -10,7 +10,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::{fault, last_words, next};
 use libc::{
@@ -21,7 +21,8 @@ use libc::{
 const CRASHES: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP];
 
-static ARMED: AtomicBool = AtomicBool::new(false);
+/// The process whose choices these are, or 0. A child of `vfork` shares them, but must not change them.
+static ARMED_IN: AtomicU32 = AtomicU32::new(0);
 static CHOICES: [Choice; CRASHES.len()] = [const { Choice::new() }; CRASHES.len()];
 
 /// What the program asked for. A handler cannot take a lock, so a new choice goes into the next of
@@ -60,10 +61,17 @@ impl Choice {
 
 /// Puts our handler on top of whatever the program has chosen so far.
 pub fn arm() {
-    if !ARMED.swap(true, Relaxed) {
+    if ARMED_IN.swap(std::process::id(), Relaxed) == 0 {
         for signal in CRASHES {
             choose(signal, Some(choose(signal, None)));
         }
+    }
+}
+
+/// A forked child has its own copy of the choices, and our handler with them.
+pub fn inherit() {
+    if ARMED_IN.load(Relaxed) != 0 {
+        arm();
     }
 }
 
@@ -81,7 +89,8 @@ fn choose(signal: c_int, wanted: Option<libc::sigaction>) -> libc::sigaction {
         }
         choice.set(action);
         if action.sa_sigaction == SIG_DFL {
-            action.sa_flags = SA_ONSTACK;
+            // Only an overflow needs the spare stack, and the program's may be too small for any handler.
+            action.sa_flags = if signal == libc::SIGSEGV { SA_ONSTACK } else { 0 };
             // SAFETY: the set is ours to fill.
             unsafe { libc::sigfillset(&mut action.sa_mask) };
         }
@@ -158,7 +167,7 @@ fn is_pending(signal: c_int) -> bool {
 }
 
 fn is_watched(signal: c_int) -> bool {
-    ARMED.load(Relaxed) && CRASHES.contains(&signal)
+    CRASHES.contains(&signal) && ARMED_IN.load(Relaxed) == std::process::id()
 }
 
 #[unsafe(no_mangle)]

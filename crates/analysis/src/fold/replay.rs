@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use wakeline_format::log::record::Record;
@@ -28,7 +29,7 @@ pub struct Replay<'a> {
     log: &'a Log,
     sweep: Sweep,
     /// When each run of a section that has not stopped began.
-    sections: HashMap<NodeId, Vec<u64>>,
+    sections: HashMap<(NodeId, u32), Vec<u64>>,
     last_event: u64,
 }
 
@@ -87,7 +88,7 @@ impl<'a> Replay<'a> {
 
         let wall = until.max(self.last_event);
         self.advance(wall);
-        for (node, starts) in self.sections.drain() {
+        for ((node, _), starts) in self.sections.drain() {
             starts.into_iter().for_each(|start| self.tree.add_span(node, wall - start, false));
         }
         let unmarked = self.tree.node(ROOT);
@@ -189,12 +190,19 @@ impl<'a> Replay<'a> {
             Record::SectionStart(start) => {
                 let (time, node) = (reach(start.time, stack, tree), tree.child(ROOT, start.site));
                 tree.node(node).count += 1;
-                self.sections.entry(node).or_default().push(time);
+                self.sections.entry((node, start.instance)).or_default().push(time);
             }
             Record::SectionStop(stop) => {
                 let (time, node) = (reach(stop.time, stack, tree), tree.child(ROOT, stop.site));
-                if let Some(start) = self.sections.get_mut(&node).and_then(Vec::pop) {
-                    tree.add_span(node, time.saturating_sub(start), true);
+                if let Entry::Occupied(mut starts) = self.sections.entry((node, stop.instance)) {
+                    tree.add_span(
+                        node,
+                        time.saturating_sub(starts.get_mut().pop().unwrap_or(time)),
+                        true,
+                    );
+                    if starts.get().is_empty() {
+                        starts.remove();
+                    }
                 }
             }
             Record::Mark(mark) => *self.marks.entry(mark.site).or_default() += 1,

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use unicode_width::UnicodeWidthStr;
 use wakeline_format::text::printable;
 
@@ -215,24 +215,20 @@ fn names(lines: &[Line], width: usize) -> Vec<String> {
         .zip(&short)
         .map(|(line, short)| fit(&visible(short), width - indent(line).len()))
         .collect();
-    let mut lookalikes = HashMap::<&str, Vec<&str>>::default();
+    let mut lookalikes = HashMap::<&str, HashSet<&str>>::default();
     for (line, look) in lines.iter().zip(&looks).filter(|(line, _)| line.caption.is_none()) {
-        let names = lookalikes.entry(look).or_default();
-        if !names.contains(&line.name) {
-            names.push(line.name);
-        }
+        lookalikes.entry(look).or_default().insert(line.name);
     }
+    // One series for the whole table: making room for a number cuts a name further.
+    let mut numbers = HashMap::<String, usize>::default();
     let name = |((line, short), look): ((&Line, &String), &String)| {
         let (indent, room) = (indent(line), width - indent(line).len());
-        let others = lookalikes.get(look.as_str()).filter(|names| names.len() > 1);
-        match (
-            &line.caption,
-            others.and_then(|names| names.iter().position(|name| *name == line.name)),
-        ) {
-            (Some(caption), _) => indent + &fit(&printable(caption), room),
-            (None, None) => indent + look,
-            (None, Some(place)) => {
-                let number = format!(" [{}]", place + 1);
+        match &line.caption {
+            Some(caption) => indent + &fit(&printable(caption), room),
+            None if lookalikes[look.as_str()].len() == 1 => indent + look,
+            None => {
+                let next = numbers.len() + 1;
+                let number = format!(" [{}]", numbers.entry(line.name.into()).or_insert(next));
                 indent + &fit(&visible(short), room - number.len()) + &number
             }
         }

@@ -9,6 +9,7 @@ use wakeline_analysis::render::page::{BAD, BOLD, CAUTION, DIM, Page};
 use wakeline_device::nvidia::cupti::{self, Cupti};
 use wakeline_device::nvidia::driver::Driver;
 use wakeline_format::clock::Clock;
+use wakeline_format::folder::ProcessFolder;
 use wakeline_format::text::shown;
 
 use super::demo::solver;
@@ -73,7 +74,12 @@ pub fn run() -> Result<ExitCode> {
 fn trial() -> Result<(Verdict, &'static str, String)> {
     let name = format!(".wakeline-doctor-{}", std::process::id());
     let record = |parent: &Path| {
-        let options = Options { output: Some(parent.join(&name)), force: false, gpu: Gpu::Off };
+        let options = Options {
+            output: Some(parent.join(&name)),
+            force: false,
+            gpu: Gpu::Off,
+            keeps_stdout: true,
+        };
         supervisor::record(
             std::env::current_exe()?,
             &[solver::NAME.into(), solver::TRIAL.into()],
@@ -86,7 +92,7 @@ fn trial() -> Result<(Verdict, &'static str, String)> {
         Err(_) => (record(&std::env::temp_dir())?, false),
     };
     let report = analyse(&finished.recording);
-    let _ = finished.recording.clear();
+    finished.recording.processes()?.iter().try_for_each(ProcessFolder::remove)?;
     finished.recording.discard();
 
     let report = report?;

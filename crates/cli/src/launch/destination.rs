@@ -4,12 +4,18 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use wakeline_format::Error;
-use wakeline_format::folder::{Occupant, Recording};
+use wakeline_format::folder::{Occupant, ProcessFolder, Recording};
 use wakeline_format::metadata::Run;
 use wakeline_format::text::shown;
 
+pub struct Destination {
+    pub recording: Recording,
+    /// What `--force` is to delete, once the program has really started. `None` for a new recording.
+    pub replaced: Option<Vec<ProcessFolder>>,
+}
+
 /// With no folder given, takes a new one named after `program`.
-pub fn create(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> Result<Recording> {
+pub fn create(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> Result<Destination> {
     let folder = match folder {
         Some(folder) => folder.into(),
         None => {
@@ -35,10 +41,16 @@ pub fn create(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> R
                     shown(&folder)
                 );
             }
-            earlier.clear().map_err(|why| unwritable(&folder, why))?;
+            let writable = rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK)
+                .map_err(|why| Error::at(&folder)(why.into()));
+            let replaced = writable
+                .and_then(|()| earlier.processes())
+                .map_err(|why| unwritable(&folder, why))?;
+            return Ok(Destination { recording: earlier, replaced: Some(replaced) });
         }
     }
-    Recording::create(&folder, run).map_err(|why| unwritable(&folder, why))
+    let recording = Recording::create(&folder, run).map_err(|why| unwritable(&folder, why))?;
+    Ok(Destination { recording, replaced: None })
 }
 
 fn running_process(recording: &Recording) -> Option<u32> {

@@ -1,7 +1,9 @@
 //! The process beside the program: it starts it, passes signals on, and sees how it ends.
 
 pub mod arrays;
+mod descriptors;
 mod signals;
+mod terminal;
 pub mod witness;
 
 use std::ffi::OsString;
@@ -23,6 +25,7 @@ use wakeline_format::text::{decode, shown};
 use self::arrays::Socket;
 use self::signals::Relay;
 pub use self::signals::end_like;
+use crate::launch::destination::Destination;
 use crate::launch::environment::{Environment, Gpu};
 use crate::launch::{agent, destination, program};
 use crate::output;
@@ -39,6 +42,9 @@ pub struct Options {
     /// Trace GPU work. `off` never loads a vendor's tracing library
     #[arg(long, value_enum, default_value = "on")]
     pub gpu: Gpu,
+    /// For a command that has more to print there once the program has ended.
+    #[arg(skip)]
+    pub keeps_stdout: bool,
 }
 
 pub struct Finished {
@@ -63,7 +69,7 @@ pub fn record(
     run.warnings =
         program::obstacle(&executable).into_iter().chain(environment.warnings.drain(..)).collect();
     run.wishes = wishes;
-    let recording =
+    let Destination { recording, replaced } =
         destination::create(options.output.as_deref(), &run.command[0], options.force, &run)?;
     environment.record_into(recording.root());
 
@@ -75,16 +81,21 @@ pub fn record(
             None => child.env_remove(variable),
         };
     }
-    let mut relay = match Relay::start(child) {
+    let mut relay = match Relay::start(child, || descriptors::let_go(options.keeps_stdout)) {
         Ok(relay) => relay,
         Err(why) => {
-            recording.discard();
+            if replaced.is_none() {
+                recording.discard();
+            }
             return Err(program::Error::CannotRun(executable, why).into());
         }
     };
     run.program = Identity::of(relay.child());
     // From here on nothing that befalls the recording may disturb the program.
     let _ = recording.write_run(&run);
+    if let Err(why) = replaced.iter().flatten().try_for_each(ProcessFolder::remove) {
+        output::complain(&format!("a part of the earlier recording could not be deleted: {why}"));
+    }
 
     let keeper = socket.map(|socket| socket.serve(&recording, run.program.clone()));
 

@@ -1,7 +1,7 @@
 //! Standing between a program and whoever started us, so that neither can tell.
 //!
 //! The program stays in our process group, so the terminal's signals reach it directly. A signal
-//! that was sent to us alone is passed on. We stop when job control stops it, and end as it ended.
+//! that was sent to us alone is passed on. We stop when it stops, and end as it ended.
 
 use std::ffi::c_int;
 use std::io;
@@ -11,9 +11,10 @@ use std::process::{Command, ExitCode};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use libc::{SIG_DFL, SIG_IGN, SIGCHLD, SIGCONT, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, sigset_t};
+use libc::{SIG_DFL, SIG_IGN, SIGCHLD, SIGPIPE, sigset_t};
 use wakeline_format::metadata::End;
 
+use super::terminal::Terminal;
 use super::witness::Witness;
 
 /// Rust ignores SIGPIPE before `main`, so what we inherited must be read before that.
@@ -37,7 +38,7 @@ pub struct Relay {
 
 impl Relay {
     /// Starts the program with the signal mask and dispositions that we inherited.
-    pub fn start(mut command: Command) -> io::Result<Self> {
+    pub fn start(mut command: Command, once_started: impl FnOnce()) -> io::Result<Self> {
         // SAFETY: the calls change only our own signal state, and those after the fork are
         // async-signal-safe.
         unsafe {
@@ -54,7 +55,8 @@ impl Relay {
                 Ok(())
             });
             let child = command.spawn()?.id() as libc::pid_t;
-            Ok(Self { child, witness: Witness::start().ok(), inherited_mask })
+            once_started();
+            Ok(Self { child, witness: Witness::start(child).ok(), inherited_mask })
         }
     }
 
@@ -63,54 +65,58 @@ impl Relay {
     }
 
     pub fn wait(&mut self) -> End {
-        let (mut stop_asked, mut is_stopped) = (None, false);
+        const LOOK_AT_TERMINAL: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+        let terminal = Terminal::of_our_job(self.child);
+        let timeout = terminal.as_ref().map_or(std::ptr::null(), |_| &LOOK_AT_TERMINAL);
         loop {
+            terminal.iter().for_each(Terminal::follow_program);
             // SAFETY: every pointer is to a local, and the pid is that of our unreaped child.
             unsafe {
-                let mut status = 0;
-                while libc::waitpid(
-                    self.child,
-                    &mut status,
-                    libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED,
-                ) > 0
-                {
-                    if libc::WIFEXITED(status) {
-                        return End::Exit { code: libc::WEXITSTATUS(status) };
-                    } else if libc::WIFSIGNALED(status) {
-                        return End::Signal { signal: libc::WTERMSIG(status) };
+                let (mut status, mut info) = (0, zeroed());
+                if libc::waitpid(self.child, &mut status, libc::WNOHANG | libc::WUNTRACED) <= 0 {
+                    if !matches!(
+                        libc::sigtimedwait(&all_signals(), &mut info, timeout),
+                        -1 | SIGCHLD
+                    ) {
+                        self.pass_on(&info);
                     }
-                    is_stopped = libc::WIFSTOPPED(status);
-                }
-                // Only a stop that we were sent too: after any other, nobody would continue us.
-                if let Some(signal) = stop_asked.take_if(|_| is_stopped) {
-                    take_default_action(signal);
-                }
-                let mut info = zeroed();
-                match libc::sigwaitinfo(&all_signals(), &mut info) {
-                    -1 | SIGCHLD => continue,
-                    signal @ (SIGTSTP | SIGTTIN | SIGTTOU) => stop_asked = Some(signal),
-                    SIGCONT => stop_asked = None,
-                    _ => {}
-                }
-                if !self.program_has_it(&info) {
-                    libc::kill(self.child, info.si_signo);
+                } else if libc::WIFEXITED(status) {
+                    return End::Exit { code: libc::WEXITSTATUS(status) };
+                } else if libc::WIFSIGNALED(status) {
+                    return End::Signal { signal: libc::WTERMSIG(status) };
+                } else if let Some(witness) = &mut self.witness {
+                    witness
+                        .while_program_is_stopped(|| take_default_action(libc::WSTOPSIG(status)));
                 }
             }
         }
     }
 
-    fn program_has_it(&mut self, info: &libc::siginfo_t) -> bool {
+    fn pass_on(&mut self, info: &libc::siginfo_t) {
+        // SAFETY: a signal from `kill` carries its sender.
+        let sender = (info.si_code <= 0).then(|| unsafe { info.si_pid() } as u32);
+        if sender == Some(std::process::id())
+            || sender.is_some() && sender == self.witness.as_ref().map(Witness::pid)
+        {
+            return;
+        }
         let seen = self.witness.as_mut().and_then(|witness| witness.has_had(info.si_signo).ok());
         if seen.is_none() {
             self.witness = None;
         }
-        let went_to_group = seen.unwrap_or(info.si_code == libc::SI_KERNEL);
-        // SAFETY: these only read. A signal from `kill` carries its sender.
+        // SAFETY: the calls touch no memory.
         unsafe {
-            // What the program sends to its parent, or we raise ourselves, is not meant for it.
-            let is_internal =
-                info.si_code <= 0 && [self.child, libc::getpid()].contains(&info.si_pid());
-            is_internal || went_to_group && libc::getpgid(self.child) == libc::getpgrp()
+            let (went_to_group, group) =
+                (seen.unwrap_or(info.si_code == libc::SI_KERNEL), libc::getpgid(self.child));
+            let target = match (went_to_group, sender == Some(self.child())) {
+                (true, _) if group == libc::getpgrp() => return,
+                (true, _) if group == self.child => -group,
+                // What the program sends to its parent is meant for ours.
+                (false, true) if libc::getppid() > 1 => libc::getppid(),
+                (false, true) => return,
+                _ => self.child,
+            };
+            libc::kill(target, info.si_signo);
         }
     }
 }

@@ -1,14 +1,17 @@
 //! The log file as its writers share it: it grows on demand and hands out mapped pieces of itself.
+//!
+//! Growing makes bare system calls: the C library's would act on a pending `pthread_cancel`.
 
 use std::fs::File;
 use std::io;
 use std::mem::{ManuallyDrop, offset_of};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::fd::IntoRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, Mode, OFlags, fallocate};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
@@ -156,7 +159,7 @@ impl LogFile {
         // SAFETY: a window stays mapped while it is listed or being closed. Its writer may be
         // appending, which at worst leaves out the newest record.
         let bytes = unsafe { std::slice::from_raw_parts(window.address as *const u8, window.size) };
-        if let Err(why) = file.write_all_at(bytes, window.offset) {
+        if let Err(why) = write_at(file, bytes, window.offset) {
             self.note_failure(&why);
         }
     }
@@ -169,7 +172,9 @@ impl LogFile {
     fn file(&self) -> io::Result<Arc<ManuallyDrop<File>>> {
         let mut descriptor = lock(&self.descriptor);
         if !descriptor.is_ours() {
-            let file = out_of_the_way(File::options().read(true).write(true).open(&self.path)?);
+            let file = out_of_the_way(
+                rustix::fs::open(&self.path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?.into(),
+            );
             if inode(&file)? != descriptor.inode {
                 return Err(Errno::STALE.into());
             }
@@ -218,7 +223,7 @@ impl Window {
             fallocate(file, FallocateFlags::empty(), offset, size as u64)
         }) {
             Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL | Errno::PERM) => {
-                file.write_all_at(&vec![0; size], offset)?;
+                write_at(file, &vec![0; size], offset)?;
             }
             claimed => claimed?,
         }
@@ -251,7 +256,20 @@ pub(super) fn punch_hole(file: &File, offset: u64, size: u64) {
 /// Moves a descriptor to a high number, so that the program's own are numbered as without us.
 fn out_of_the_way(file: File) -> File {
     let ceiling = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024);
-    rustix::io::fcntl_dupfd_cloexec(&file, (ceiling * 7 / 8) as i32).map_or(file, File::from)
+    let Ok(moved) = rustix::io::fcntl_dupfd_cloexec(&file, (ceiling * 7 / 8) as i32) else {
+        return file;
+    };
+    // SAFETY: the descriptor is ours, and is not used again.
+    unsafe { rustix::io::close(file.into_raw_fd()) };
+    moved.into()
+}
+
+fn write_at(file: &File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let written = rustix::io::retry_on_intr(|| rustix::io::pwrite(file, bytes, offset))?;
+        (bytes, offset) = (&bytes[written..], offset + written as u64);
+    }
+    Ok(())
 }
 
 fn inode(file: &File) -> io::Result<(u64, u64)> {

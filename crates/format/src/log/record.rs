@@ -63,9 +63,10 @@ records! {
 
     /// An event of no length.
     16 => Mark { site: SiteId };
-    /// Sections may overlap, and stop on another thread than they started on.
-    17 => SectionStart { time: Ticks, site: SiteId, reserved: u32 };
-    18 => SectionStop { time: Ticks, site: SiteId, reserved: u32 };
+    /// Sections may overlap, and stop on another thread than they started on. The instance
+    /// tells apart those of one name.
+    17 => SectionStart { time: Ticks, site: SiteId, instance: u32 };
+    18 => SectionStop { time: Ticks, site: SiteId, instance: u32 };
     /// The innermost span moves this many bytes.
     19 => Bytes { bytes: u64 };
     /// The innermost span enqueues the device operations that carry this correlation.

@@ -6,13 +6,14 @@ mod abi;
 mod old_variable;
 
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use wakeline_format::log::record::{Allocate, Bytes};
 use wakeline_format::log::{Lane, SiteId, SiteKind};
 
 use self::abi::{SpaceHandle, ToolSettings};
 use super::bytes;
-use crate::thread::enter;
+use crate::thread::{Thread, enter};
 use crate::{arrays, sites};
 
 #[unsafe(no_mangle)]
@@ -43,29 +44,55 @@ extern "C" fn kokkosp_finalize_library() {
     enter(|thread| thread.process.log.flush());
 }
 
-macro_rules! spans {
-    ($($begin:ident, $end:ident => $kind:ident, $lane:ident;)*) => {$(
+macro_rules! kernels {
+    ($($begin:ident, $end:ident => $kind:ident;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $begin(label: *const c_char, _device: u32, id: Option<&mut u64>) {
-            if let Some(id) = id {
-                *id = 0;
-            }
-            // SAFETY: see the module's comment.
-            enter(|thread| unsafe { thread.begin_labelled(SiteKind::$kind, Lane::$lane, label) });
+        unsafe extern "C" fn $begin(label: *const c_char, _device: u32, id: *mut u64) {
+            enter(|thread| {
+                open_kernel(thread, id.addr());
+                // SAFETY: see the module's comment.
+                unsafe { thread.begin_labelled(SiteKind::$kind, Lane::KERNEL, label) };
+            });
         }
 
         #[unsafe(no_mangle)]
         extern "C" fn $end(_id: u64) {
-            enter(|thread| thread.end(Lane::$lane));
+            enter(|thread| {
+                thread.end(Lane::KERNEL);
+                thread.open_kernels.0 = thread.open_kernels.0.saturating_sub(1);
+            });
         }
     )*};
 }
 
-spans! {
-    kokkosp_begin_parallel_for, kokkosp_end_parallel_for => For, KERNEL;
-    kokkosp_begin_parallel_reduce, kokkosp_end_parallel_reduce => Reduce, KERNEL;
-    kokkosp_begin_parallel_scan, kokkosp_end_parallel_scan => Scan, KERNEL;
-    kokkosp_begin_fence, kokkosp_end_fence => Fence, FENCE;
+kernels! {
+    kokkosp_begin_parallel_for, kokkosp_end_parallel_for => For;
+    kokkosp_begin_parallel_reduce, kokkosp_end_parallel_reduce => Reduce;
+    kokkosp_begin_parallel_scan, kokkosp_end_parallel_scan => Scan;
+}
+
+/// A kernel that throws never ends. The variable for a kernel's id is on its caller's stack, so if a
+/// new one is no deeper than an open one, that one has been left.
+#[inline(always)]
+fn open_kernel(thread: &mut Thread, place: usize) {
+    let (count, outermost) = thread.open_kernels;
+    if count > 0 && place < outermost {
+        thread.open_kernels.0 += 1;
+    } else {
+        (0..count).for_each(|_| thread.end(Lane::KERNEL));
+        thread.open_kernels = (1, place);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kokkosp_begin_fence(label: *const c_char, _device: u32, _id: *mut u64) {
+    // SAFETY: see the module's comment.
+    enter(|thread| unsafe { thread.begin_labelled(SiteKind::Fence, Lane::FENCE, label) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn kokkosp_end_fence(_id: u64) {
+    enter(|thread| thread.end(Lane::FENCE));
 }
 
 #[unsafe(no_mangle)]
@@ -127,28 +154,31 @@ extern "C" fn kokkosp_deallocate_data(
     enter(|thread| arrays::free(thread, Allocate::KOKKOS, address as u64));
 }
 
-/// A section's id is its site's, so there is nothing to destroy.
+/// A section's id is its site's, under a serial number in the bits to spare. So there is nothing to destroy.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn kokkosp_create_profile_section(label: *const c_char, id: Option<&mut u32>) {
     // SAFETY: see the module's comment.
     let site = enter(|thread| unsafe { thread.site(SiteKind::Section, label) }).flatten();
     if let Some(id) = id {
-        *id = site.unwrap_or(SiteId::NONE).0;
+        static SERIAL: AtomicU32 = AtomicU32::new(0);
+        *id = site.unwrap_or(SiteId::NONE).0 | SERIAL.fetch_add(SiteId::LIMIT, Relaxed);
     }
 }
 
 fn section(id: u32) -> Option<SiteId> {
-    sites::by_id(SiteId(id)).filter(|site| site.kind == SiteKind::Section).map(|site| site.id)
+    sites::by_id(SiteId(id % SiteId::LIMIT))
+        .filter(|site| site.kind == SiteKind::Section)
+        .map(|site| site.id)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_start_profile_section(id: u32) {
-    enter(|thread| section(id).map(|site| thread.start_section(site)));
+    enter(|thread| section(id).map(|site| thread.start_section(site, id)));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_stop_profile_section(id: u32) {
-    enter(|thread| section(id).map(|site| thread.stop_section(site)));
+    enter(|thread| section(id).map(|site| thread.stop_section(site, id)));
 }
 
 #[unsafe(no_mangle)]

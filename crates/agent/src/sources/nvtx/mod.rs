@@ -159,16 +159,16 @@ extern "C" fn pop() -> c_int {
 /// A range's id is its site's plus one, under a serial number that keeps ids distinct.
 extern "C" fn start<M: Message>(message: M) -> u64 {
     static SERIAL: AtomicU32 = AtomicU32::new(0);
+    let serial = SERIAL.fetch_add(1, Relaxed);
     let site = named(message, SiteKind::Section, |thread, site| {
-        site.inspect(|site| thread.start_section(*site))
+        site.inspect(|site| thread.start_section(*site, serial))
     });
-    site.flatten()
-        .map_or(0, |site| u64::from(SERIAL.fetch_add(1, Relaxed)) << 32 | u64::from(site.0 + 1))
+    site.flatten().map_or(0, |site| u64::from(serial) << 32 | u64::from(site.0 + 1))
 }
 
 extern "C" fn stop(range: u64) {
     if let Some(site) = sites::by_id(SiteId((range as u32).wrapping_sub(1))) {
-        enter(|thread| thread.stop_section(site.id));
+        enter(|thread| thread.stop_section(site.id, (range >> 32) as u32));
     }
 }
 
