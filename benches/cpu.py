@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from measuring import (
+    ROOT,
     WAKELINE,
     Word,
     build,
@@ -41,6 +42,7 @@ def per_kernel(run: Path, program: Path) -> None:
     ways = {
         "none": lambda: figure(*command),
         "clocks": lambda: figure(*command, env=tool),
+        "watched": lambda: figure(*recorded(run, "--snapshot", "no such kernel"), *command),
         "ours": lambda: figure(*recorded(run), *command),
     }
     times = medians(ways, rounds=15)
@@ -50,6 +52,13 @@ def per_kernel(run: Path, program: Path) -> None:
         f"{ours:.1f} ns",
         f"two clock_gettime: {clocks:.1f} ns",
         ours / clocks,
+    )
+    watched = times["watched"] - times["none"]
+    show(
+        "the same, with a glob unmatched",
+        f"{watched:.1f} ns",
+        f"a plain run: {ours:.1f} ns",
+        watched / ours,
     )
     size = sum(path.stat().st_size for path in run.rglob("*") if path.is_file())
     show(
@@ -80,6 +89,17 @@ def reporting(run: Path, program: Path) -> None:
     )
 
 
+def snapshots(run: Path) -> None:
+    program = build("g++", "snapshot_loop.cpp", f"-I{ROOT}/include")
+    ways = {
+        "ours": lambda: figure(*recorded(run, "--snapshot", "step"), program, "region"),
+        "memcpy": lambda: figure(program, "copy"),
+    }
+    times = medians(ways, rounds=5)
+    ours, baseline = (f"{times[way] * 1e3:.1f} ms" for way in ways)
+    show("host snapshot of 1 GiB", ours, f"memcpy: {baseline}", times["ours"] / times["memcpy"])
+
+
 def starting(run: Path) -> None:
     ways = {
         "ours": lambda: seconds(WAKELINE, "run", "--force", "-o", run, "--", "true"),
@@ -99,4 +119,5 @@ if __name__ == "__main__":
         kernels = build_with_debian_kokkos("tiny_kernels.cpp")
         per_kernel(Path(scratch) / "run", kernels)
         reporting(Path(scratch) / "run", kernels)
+        snapshots(Path(scratch) / "run")
         starting(Path(scratch) / "empty")

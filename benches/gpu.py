@@ -1,4 +1,4 @@
-"""What tracing adds to a launch-bound CUDA loop, beside bare CUPTI tracing and Nsight Systems.
+"""What snapshots and tracing cost on a GPU, each beside its baseline.
 
 Needs an NVIDIA GPU and nvcc. Set NSYS to nsys's path if it is not on the PATH.
 """
@@ -8,12 +8,32 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from measuring import build, figure, medians, recorded, show
+from measuring import ROOT, build, figure, medians, recorded, show
 
 
-def main(folder: Path, rounds: int) -> None:
+def snapshots(folder: Path) -> None:
+    program = build("nvcc", "snapshot_loop.cpp", "-x=cu", f"-I{ROOT}/include")
+    on_device = recorded(folder / "run", "--snapshot", "step")
+    on_host = recorded(folder / "run", "--snapshot", "step", "--snapshot-gpu-memory", "0")
+    for what, launcher, baseline in [
+        ("device", on_device, "copy"),
+        ("pinned host", on_host, "copy-out"),
+    ]:
+        ways = {
+            "ours": partial(figure, *launcher, program, "region"),
+            "copy": partial(figure, program, baseline),
+        }
+        times = medians(ways, rounds=1)
+        ours, plain = (f"{4 * 2**30 / times[way] / 1e9:.0f} GB/s" for way in ways)
+        show(
+            f"4 GiB snapshot to {what}", ours, f"cudaMemcpy: {plain}", times["copy"] / times["ours"]
+        )
+
+
+def launches(folder: Path, rounds: int) -> None:
     toolkit = Path(shutil.which("nvcc") or sys.exit("nvcc is not on the PATH")).resolve().parents[1]
     cupti = next(toolkit.rglob("libcupti.so")).parent
     includes = [f"-I{toolkit}/include", f"-I{next(toolkit.rglob('cupti.h')).parent}"]
@@ -42,4 +62,5 @@ def main(folder: Path, rounds: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 7)
+        snapshots(Path(scratch))
+        launches(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 7)

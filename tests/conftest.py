@@ -2,6 +2,8 @@ import resource
 
 import pytest
 
+pytest.register_assert_rewrite("harness", "known_views")
+
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 

@@ -160,14 +160,18 @@ def test_the_inner_of_two_launchers_gets_the_program(awkward):
     assert Recording(Path("outer")).processes == []
 
 
-@pytest.mark.parametrize(("mode", "status"), [("vfork-resets", 0), ("cancel", 0), ("small-spare-stack", -signal.SIGABRT)])
+@pytest.mark.parametrize(
+    ("mode", "status"), [("vfork-resets", 0), ("cancel", 0), ("small-spare-stack", -signal.SIGABRT)]
+)
 def test_the_corners_of_signals_and_threads(awkward, mode, status):
     assert same_as_without_us(awkward, mode).result.returncode == status
 
 
 def test_a_fork_that_runs_no_handlers_still_gets_its_own_recording(awkward):
     run = record(awkward, "bare-fork")
-    counts = [{row["name"]: row["count"] for row in it["rows"] if row["count"]} for it in run.processes]
+    counts = [
+        {row["name"]: row["count"] for row in it["rows"] if row["count"]} for it in run.processes
+    ]
     assert counts == [{"parent": 100}, {"child": 10}]
 
 
@@ -175,8 +179,12 @@ def test_a_fork_that_runs_no_handlers_still_gets_its_own_recording(awkward):
 @pytest.mark.parametrize("continued", ["launcher", "program"])
 def test_a_program_that_stops_itself_stops_the_launcher(name, continued):
     with start("sh", "-c", f"echo $$; kill -{name} $$; echo on", process_group=0) as launcher:
-        assert os.WSTOPSIG(os.waitpid(launcher.pid, os.WUNTRACED)[1]) == signal.Signals[f"SIG{name}"]
-        os.kill(launcher.pid if continued == "launcher" else int(launcher.first_line), signal.SIGCONT)
+        assert (
+            os.WSTOPSIG(os.waitpid(launcher.pid, os.WUNTRACED)[1]) == signal.Signals[f"SIG{name}"]
+        )
+        os.kill(
+            launcher.pid if continued == "launcher" else int(launcher.first_line), signal.SIGCONT
+        )
         assert (launcher.stdout.readline(), launcher.wait(30)) == ("on\n", 0)
 
 
@@ -184,7 +192,17 @@ def test_a_program_that_makes_its_own_group_keeps_the_terminal():
     job = "import subprocess, os, sys, signal; signal.signal(signal.SIGTTOU, signal.SIG_IGN);"
     job += "lead = lambda: (os.setpgid(0, 0), os.tcsetpgrp(0, os.getpid()));"
     job += "sys.exit(subprocess.call(sys.argv[1:], preexec_fn=lead))"
-    command = [str(WAKELINE), "run", "-q", "--", "timeout", "20", "sh", "-c", "read word; exit $word"]
+    command = [
+        str(WAKELINE),
+        "run",
+        "-q",
+        "--",
+        "timeout",
+        "20",
+        "sh",
+        "-c",
+        "read word; exit $word",
+    ]
     pid, terminal = pty.fork()
     if pid == 0:
         os.execv(sys.executable, [sys.executable, "-c", job, *command])

@@ -92,7 +92,21 @@ def test_nvtx():
 
 def test_the_cuda_driver():
     abi = ROOT / "crates/device/src/nvidia/abi.rs"
-    types = {"Location": "CUmemLocation", "AllocationProp": "CUmemAllocationProp", "AccessDesc": "CUmemAccessDesc"}
-    assert check(abi, "cuda.h", [CUDA], types, "CU_{}".format, lambda it: "type" if it == "kind" else camel(it)) > 15
+    types = {
+        "Location": "CUmemLocation",
+        "AllocationProp": "CUmemAllocationProp",
+        "AccessDesc": "CUmemAccessDesc",
+    }
+    assert (
+        check(
+            abi,
+            "cuda.h",
+            [CUDA],
+            types,
+            "CU_{}".format,
+            lambda it: "type" if it == "kind" else camel(it),
+        )
+        > 15
+    )
     declared = set(re.findall(r"\bcu\w+", (CUDA / "cuda.h").read_text()))
     assert set(re.findall(r"(cu\w+): fn", abi.read_text())) <= declared

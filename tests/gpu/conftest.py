@@ -21,5 +21,7 @@ def keeps_recordings(request, tmp_path):
     yield
     if "WAKELINE_TEST_KEEP" in os.environ and (tmp_path / "run").exists():
         shutil.copytree(
-            tmp_path / "run", Path(os.environ["WAKELINE_TEST_KEEP"]) / request.node.name
+            tmp_path / "run",
+            Path(os.environ["WAKELINE_TEST_KEEP"]) / request.node.name,
+            ignore=shutil.ignore_patterns("*.npy"),
         )

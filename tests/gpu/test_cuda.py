@@ -74,6 +74,7 @@ def test_a_fault_is_named_and_earlier_kernels_are_kept(program):
     run = record(program, "fault")
     assert run.result.returncode == -signal.SIGABRT
     assert run.process["gpu_fault"]["error"] == "CUDA_ERROR_ILLEGAL_ADDRESS"
+    assert run.process["gpu_fault"]["kernels"] == ["other(int)", "poke(int*)", "spin(int)"]
     assert run.process["open"] == ["doomed"]
     assert run.row("tiny()")["count"] == 500
     untimed = 503 - sum(row["gpu"]["operations"] for row in run.rows("kernel") if row["gpu"])

@@ -1,19 +1,18 @@
 """Kokkos on CUDA, from `Kokkos_ROOT`."""
 
-import os
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import Recording, build_with_kokkos, execute, labels, record, wakeline
+from harness import KOKKOS_ROOT, Recording, build_with_kokkos, execute, labels, record, wakeline
 
 MS = 1_000_000
 
 
 @pytest.fixture(scope="module")
 def program():
-    if "Kokkos_ROOT" not in os.environ:
+    if not KOKKOS_ROOT:
         pytest.skip("needs a Kokkos for the GPU in Kokkos_ROOT")
     return build_with_kokkos("../gpu/programs/kokkos_cuda.cpp")
 
@@ -45,6 +44,7 @@ def test_a_fault_leaves_what_was_running_and_allocated(program):
     run = record(program, "fault")
     assert run.result.returncode == -signal.SIGABRT
     assert run.process["gpu_fault"]["error"] == "CUDA_ERROR_ILLEGAL_ADDRESS"
+    assert run.process["gpu_fault"]["kernels"] == ["stray"]
     assert run.process["open"] == ["step", "after stray"]
     assert labels(run.space("Cuda")["live"])["field"] == 8000
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use wakeline_format::dump::Wishes;
+use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
 use wakeline_format::text::glob_matches;
 
 use crate::render::units::{count, counted};
@@ -20,7 +20,16 @@ pub fn unmet(wishes: &Wishes, processes: &[Process]) -> Vec<Warning> {
             .flat_map(|process| &process.rows)
             .filter(|row| matches!(row.kind, Kind::Region | Kind::For | Kind::Reduce | Kind::Scan))
     };
-    let kernels: BTreeSet<_> = rows().map(|row| row.name.as_str()).collect();
+    // A process can die in a snapshot, before the kernel has ever begun.
+    let snapped = processes
+        .iter()
+        .flat_map(|process| &process.dumps)
+        .filter_map(|dump| dump.kernel.as_deref());
+    let kernels: BTreeSet<_> = rows()
+        .map(|row| row.name.as_str())
+        .chain(snapped)
+        .filter(|name| *name != SNAPSHOT_ROW)
+        .collect();
     let labels: BTreeSet<_> =
         processes.iter().flat_map(|process| &process.array_labels).map(String::as_str).collect();
 

@@ -6,6 +6,8 @@ use crate::element::{Element, Order};
 use crate::text::glob_matches;
 
 pub const INDEX_FILE: &str = "index.json";
+/// The region under which the time that snapshots take is recorded.
+pub const SNAPSHOT_ROW: &str = "(snapshot)";
 
 /// The options of `run` that concern arrays.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -69,6 +69,7 @@ pub fn peek(address: u64, into: &mut [u8]) -> usize {
     // SAFETY: the kernel checks the source, and the destination is ours for its whole length.
     match unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) } {
         read @ 0.. => read as usize,
+        _ if std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) => 0,
         // Some containers forbid that call.
         _ => File::open("/proc/self/mem")
             .and_then(|memory| memory.read_at(into, address))

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use wakeline_format::channel::Occasion;
-use wakeline_format::dump::Wishes;
+use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
 use wakeline_format::log::{Lane, SiteId, SiteKind};
 use wakeline_format::text::{decode, glob_matches};
 
@@ -81,7 +81,7 @@ fn fire(
         return process.warn_once("snapshot-in-capture", message);
     }
     // The time that this takes gets a row of its own, so that it is not blamed on the program.
-    let own_site = thread.site_of_parts(SiteKind::Region, &[b"(snapshot)"]);
+    let own_site = thread.site_of_parts(SiteKind::Region, &[SNAPSHOT_ROW.as_bytes()]);
     thread.begin_unwatched(own_site, Lane::OWN_WORK);
     let mut arrays = lock(&process.arrays);
     let mut outcome = Ok(());

@@ -124,9 +124,6 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context:
     // SAFETY: these are the kernel's arguments.
     let fault = unsafe { fault::read(signal, info, context) };
 
-    if signal == libc::SIGABRT && fault.code == libc::SI_TKILL && !is_pending(signal) {
-        last_words::at_handled_abort(fault);
-    }
     match action.sa_sigaction {
         SIG_DFL => {
             last_words::at_crash(fault::original(fault));
@@ -141,6 +138,9 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context:
             type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
             // SAFETY: the kernel, too, passes all three arguments to a handler that takes one.
             unsafe { std::mem::transmute::<sighandler_t, Handler>(handler)(signal, info, context) };
+            if signal == libc::SIGABRT && fault.code == libc::SI_TKILL && !is_pending(signal) {
+                last_words::at_handled_abort(fault);
+            }
         }
     }
 }
