@@ -102,7 +102,7 @@ pub fn gpu_tail(end: End, unanswered: u64) -> Warning {
 
 pub fn gpu_fault_tail(unanswered: u64) -> Warning {
     let message = format!(
-        "The GPU fault took the times of the last {} with it. They are counted, but have no device time.",
+        "The GPU fault took the times of the last {} with it. Counts are whole, but device times are short.",
         counted(unanswered, "kernel")
     );
     Warning::new("gpu-fault-tail", message)

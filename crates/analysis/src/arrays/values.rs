@@ -71,7 +71,20 @@ impl Reader {
 
     /// Leaves out a tail that may be padding, since that can hold anything.
     pub fn summarise(&self) -> Result<Summary, Error> {
-        let (length, size) = (self.length.saturating_sub(self.padding), self.element.size());
+        // A loop of its own for each common type is several times as fast as one that asks each time.
+        macro_rules! by_type {
+            ($($element:ident),*) => {
+                match self.element {
+                    $(Element::$element => self.summarise_as(|| Element::$element),)*
+                    other => self.summarise_as(|| other),
+                }
+            };
+        }
+        by_type!(Int8, Uint8, Int32, Uint32, Int64, Uint64, Float32, Float64)
+    }
+
+    fn summarise_as(&self, element: impl Fn() -> Element) -> Result<Summary, Error> {
+        let (length, size) = (self.length.saturating_sub(self.padding), element().size());
         let (mut range, mut sum, mut nans, mut infinities) = (None::<(Value, Value)>, 0.0, 0, 0);
         // Scaled down, so that large values cannot add up to an infinity.
         let scale = 1.0 / length.next_power_of_two() as f64;
@@ -81,7 +94,7 @@ impl Reader {
             self.read(first, &mut piece)?;
             let mut partial_sum = 0.0;
             for bytes in piece.chunks_exact(size as usize) {
-                let (value, real) = match decode(self.element, bytes) {
+                let (value, real) = match decode(element(), bytes) {
                     value @ Value::Integer(integer) => (
                         value,
                         if integer < 0 { integer as i64 as f64 } else { integer as u64 as f64 },
@@ -117,7 +130,7 @@ impl Reader {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn decode(element: Element, bytes: &[u8]) -> Value {
     macro_rules! number {
         ($type:ty, $at:expr) => {

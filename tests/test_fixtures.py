@@ -1,0 +1,53 @@
+"""Recordings made by earlier builds open whole, with the figures that they had then.
+
+Those of CUDA come from an H200. Paths of the machines were taken out of their JSON files.
+"""
+
+import json
+
+import pytest
+
+from harness import FIXTURES, Recording
+from known_views import assert_after_steps, dumps
+
+PINNED = sorted(FIXTURES.glob("v*/*.json"))
+
+
+def assert_includes(now, then, where="report"):
+    """Later builds may add fields, but change none."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_includes(now[key], value, f"{where}.{key}")
+    elif isinstance(then, list):
+        for index, (one, other) in enumerate(zip(now, then, strict=True)):
+            assert_includes(one, other, f"{where}[{index}]")
+    else:
+        assert now == then, where
+
+
+@pytest.mark.parametrize("pinned", PINNED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_recording_reads_as_it_did(pinned):
+    run = Recording(pinned.with_suffix(""))
+    assert_includes(run.report, json.loads(pinned.read_text()))
+    assert "Time" in run.text("--top", "0")
+
+
+def test_kokkos_on_cuda_shows_its_gpu_work():
+    run = Recording(FIXTURES / "v1/kokkos-cuda")
+    assert run.row("spin")["device_ns"] == pytest.approx(40 * 2e6, rel=0.01)
+    launches = run.text().split("GPU launches")[1].splitlines()
+    assert launches[2].split() == ["spin", "8", "1x128", "16", "13"]
+
+
+def test_a_gpu_fault_names_its_kernel():
+    assert "Raised by  stray" in Recording(FIXTURES / "v1/kokkos-cuda-fault").text()
+
+
+def test_pytorchs_kernels_get_short_names():
+    text = Recording(FIXTURES / "v1/pytorch").text()
+    assert "vectorized_elementwise_kernel<CUDAFunctorOnSelf_add>" in text
+
+
+def test_dumps_hold_their_values():
+    for dump, steps in zip(dumps(FIXTURES / "v1/kokkos-dump"), [30, 31], strict=True):
+        assert_after_steps(dump, steps, length=10)
