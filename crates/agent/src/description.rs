@@ -91,13 +91,14 @@ pub fn describe(start: &Start) -> Metadata {
         rank: RANK_VARIABLES.iter().find_map(|name| environment.get(*name)?.parse().ok()),
         started_unix_ns: unix_ns().saturating_sub(monotonic_ns() - start.counter.monotonic_ns),
         cpu: Cpu {
-            model: field("/proc/cpuinfo", "model name"),
+            model: wakeline_device::cpu::model(),
             arch: text(system.machine()),
             online: fs::read_to_string("/sys/devices/system/cpu/online")
                 .ok()
                 .map(|list| list.trim().into()),
             allowed: field("/proc/self/status", "Cpus_allowed_list"),
         },
+        devices: Default::default(),
         versions: versions.map(|(name, version)| (name.into(), version)).into(),
         environment,
     }

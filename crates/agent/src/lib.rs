@@ -6,6 +6,7 @@
 
 mod arrays;
 mod description;
+mod devices;
 mod heap;
 mod lifecycle;
 mod process;

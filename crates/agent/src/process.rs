@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use wakeline_format::Error;
@@ -19,7 +19,7 @@ use crate::arrays::Arrays;
 use crate::lifecycle::fork_canary::Canary;
 use crate::sites::Catalog;
 use crate::thread::{Threads, shielded};
-use crate::{description, lifecycle};
+use crate::{description, devices, lifecycle};
 
 pub struct Process {
     pub log: Arc<LogFile>,
@@ -30,6 +30,7 @@ pub struct Process {
     pub canary: Canary,
     pid: u32,
     metadata: Mutex<Metadata>,
+    has_inventory: AtomicBool,
     warned: Mutex<Vec<&'static str>>,
 }
 
@@ -111,9 +112,18 @@ impl Process {
     }
 
     pub fn add_version(&self, name: &str, version: &str) {
+        self.change_metadata(|metadata| _ = metadata.versions.insert(name.into(), version.into()));
+    }
+
+    /// True once, if nobody has taken the inventory.
+    pub fn claim_inventory(&self) -> bool {
+        !self.has_inventory.swap(true, Relaxed)
+    }
+
+    pub fn change_metadata(&self, edit: impl FnOnce(&mut Metadata)) {
         let mut metadata = lock(&self.metadata);
-        metadata.versions.insert(name.into(), version.into());
-        // If this fails, the file stays as it was: whole, but for this one line.
+        edit(&mut metadata);
+        // If this fails, the file stays as it was: whole, but for this one change.
         shielded(|| self.folder.write_metadata(&metadata));
     }
 
@@ -124,14 +134,20 @@ impl Process {
 
     fn open() -> Result<Self, Error> {
         let start = lifecycle::start();
-        let metadata = description::describe(&start);
-        let folder = join_recording(&metadata)?.add_process(&metadata)?;
+        let mut metadata = description::describe(&start);
+        let recording = join_recording(&metadata)?;
+        let devices =
+            recording.run().ok().and_then(|run| devices::from_launcher(&run, &metadata.identity));
+        let has_inventory = AtomicBool::new(devices.is_some());
+        metadata.devices = devices.unwrap_or_default();
+        let folder = recording.add_process(&metadata)?;
         let (path, clock) = (folder.log_path(), Clock::detect());
         let log = LogFile::create(&path, clock, start.on(clock)).map_err(Error::at(&path))?;
         Ok(Self {
             catalog: Mutex::new(Catalog::new(&log)),
             arrays: Mutex::new(Arrays::new(&log)),
             threads: Mutex::default(),
+            has_inventory,
             canary: Canary::new(),
             warned: Mutex::default(),
             pid: metadata.identity.pid,

@@ -6,6 +6,7 @@
 pub mod arrays;
 pub mod crash;
 mod distribution;
+mod energy;
 mod fold;
 mod gaps;
 pub mod names;

@@ -1,12 +1,16 @@
 //! A whole recording: its processes, and how each ended.
 
+use std::ops::Range;
+
+use wakeline_device::inventory::Device;
 use wakeline_format::Error;
 use wakeline_format::clock::monotonic_ns;
 use wakeline_format::folder::{ProcessFolder, Recording};
 use wakeline_format::identity::Identity;
-use wakeline_format::log::Log;
+use wakeline_format::log::{Header, Log, read_header};
 use wakeline_format::metadata::{Metadata, Run, SeenEnd};
 
+use crate::energy::{Consumer, Meter, Telemetry};
 use crate::fold::catalog::Catalog;
 use crate::report::{Crash, DumpBrief, End, Kind, Process, Report, Warning};
 use crate::{arrays, crash, fold, gaps, wishes};
@@ -27,13 +31,27 @@ pub fn analyse(recording: &Recording) -> Result<Report, Error> {
     let mut folders: Vec<_> = recording.processes()?.into_iter().map(described).collect();
     folders.sort_by_key(|(metadata, _)| (metadata.rank, metadata.started_unix_ns));
 
+    // `exec` keeps a process's identity, and only its last program saw its end.
+    let successor = |index: usize| {
+        folders[index + 1..].iter().find(|(later, _)| later.identity == folders[index].0.identity)
+    };
+    let devices: Vec<Vec<Device>> =
+        folders.iter().map(|(metadata, _)| metadata.devices.read()).collect();
+    let consumers: Vec<_> = (folders.iter().enumerate())
+        .map(|(index, (metadata, folder))| Consumer {
+            life: life(&run, metadata, folder, successor(index).map(|(_, next)| next)),
+            devices: &devices[index],
+        })
+        .collect();
+    let mut telemetry = Telemetry::read(recording);
+    warnings.append(&mut telemetry.warnings);
+
     let mut processes = Vec::new();
     for (index, (metadata, folder)) in folders.iter().enumerate() {
-        // `exec` keeps a process's identity, and only its last program saw its end.
-        let was_replaced =
-            folders[index + 1..].iter().any(|(later, _)| later.identity == metadata.identity);
-        match read_process(&run, metadata, folder, was_replaced) {
-            Ok((process, own)) => {
+        let meter = telemetry.meter(&consumers[index], &consumers);
+        match read_process(&run, metadata, folder, successor(index).is_some(), meter) {
+            Ok((mut process, own)) => {
+                process.usage = telemetry.usage(process.pid, &consumers[index].life);
                 let whose = if folders.len() > 1 {
                     format!("pid {}: ", process.pid)
                 } else {
@@ -62,7 +80,38 @@ pub fn analyse(recording: &Recording) -> Result<Report, Error> {
         warnings.push(gaps::no_source(end));
     }
     warnings.extend(wishes::unmet(&run.wishes, &processes));
-    Ok(Report { schema: 1, command: run.command, end, warnings, findings: Vec::new(), processes })
+    let launchers_devices = run.devices.read();
+    let launcher = [Consumer { life: 0..u64::MAX, devices: &launchers_devices }];
+    let energy =
+        telemetry.of_run(if consumers.is_empty() { &launcher } else { &consumers }, &mut warnings);
+    Ok(Report {
+        energy,
+        schema: 1,
+        command: run.command,
+        end,
+        warnings,
+        findings: Vec::new(),
+        processes,
+    })
+}
+
+/// On `CLOCK_MONOTONIC`. A process whose end nobody saw may have lived to the last sample.
+fn life(
+    run: &Run,
+    metadata: &Metadata,
+    folder: &ProcessFolder,
+    successor: Option<&ProcessFolder>,
+) -> Range<u64> {
+    let header_of = |folder: &ProcessFolder| read_header(&folder.log_path());
+    let Some(header) = header_of(folder) else { return 0..0 };
+    // Samples are of the launcher's machine.
+    if run.boot_id.as_ref() != Some(&metadata.identity.boot_id) {
+        return 0..0;
+    }
+    let replaced = successor.and_then(header_of).map(|next| next.start.monotonic_ns);
+    let end = replaced
+        .or(how_it_ended(run, &metadata.identity, &header, None).map(|seen| seen.monotonic_ns));
+    header.start.monotonic_ns..end.unwrap_or(u64::MAX)
 }
 
 fn read_process(
@@ -70,15 +119,19 @@ fn read_process(
     metadata: &Metadata,
     folder: &ProcessFolder,
     was_replaced: bool,
+    meter: Meter,
 ) -> Result<(Process, Vec<Warning>), Error> {
     // Asked before the log is opened, so that "running" never goes with a log that is too new for it.
     let running = (!was_replaced && metadata.identity.is_running()).then(monotonic_ns);
     let log = Log::open(&folder.log_path())?;
-    let seen =
-        if was_replaced { None } else { how_it_ended(run, &metadata.identity, &log, running) };
+    let seen = if was_replaced {
+        None
+    } else {
+        how_it_ended(run, &metadata.identity, &log.header, running)
+    };
     let until = seen.map_or(0, |seen| log.timebase.ns_at_monotonic(seen.monotonic_ns));
     let (catalog, end) = (Catalog::read(&log), seen.map_or(End::Unknown, |seen| seen.end));
-    let (mut process, mut warnings) = fold::fold(&log, &catalog, metadata, end, until);
+    let (mut process, mut warnings) = fold::fold(&log, &catalog, metadata, end, until, meter);
     warnings.extend(gaps::of_log(&log, &folder.log_path()));
 
     let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
@@ -109,8 +162,14 @@ fn read_process(
 /// A worker thread has nothing open of its own: it runs a kernel that another thread began.
 pub fn whereabouts(folder: &ProcessFolder, thread: u32) -> Option<(String, u64)> {
     let log = Log::open(&folder.log_path()).ok()?;
-    let (process, _) =
-        fold::fold(&log, &Catalog::read(&log), &folder.metadata().ok()?, End::Running, 0);
+    let (process, _) = fold::fold(
+        &log,
+        &Catalog::read(&log),
+        &folder.metadata().ok()?,
+        End::Running,
+        0,
+        Meter::default(),
+    );
     let own = process.open_elsewhere.iter().find(|spans| spans.thread == thread);
     let innermost_of = |kinds: &[Kind]| {
         let row =
@@ -128,13 +187,11 @@ pub fn whereabouts(folder: &ProcessFolder, thread: u32) -> Option<(String, u64)>
 fn how_it_ended(
     run: &Run,
     identity: &Identity,
-    log: &Log,
+    header: &Header,
     running_at: Option<u64>,
 ) -> Option<SeenEnd> {
-    let own = log
-        .header
-        .own_end()
-        .map(|end| SeenEnd { end, monotonic_ns: log.header.end_time.monotonic_ns });
+    let own =
+        header.own_end().map(|end| SeenEnd { end, monotonic_ns: header.end_time.monotonic_ns });
     let supervised = run.end.filter(|_| run.program.as_ref() == Some(identity));
     match (supervised, own) {
         // What follows the process's own last word, such as writing a core file, is not its time.

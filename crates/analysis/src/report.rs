@@ -1,9 +1,11 @@
 //! The report, as `report --json` prints it. Times are nanoseconds, sizes are bytes, and what is not
 //! known is `None`. `docs/report.md` explains each field.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use wakeline_device::inventory::Device;
+use wakeline_device::telemetry;
 use wakeline_format::crash::Frame;
 use wakeline_format::dump::When;
 pub use wakeline_format::metadata::{End, Warning};
@@ -16,6 +18,7 @@ pub struct Report {
     pub end: End,
     pub warnings: Vec<Warning>,
     pub findings: Vec<Warning>,
+    pub energy: Option<Energy>,
     pub processes: Vec<Process>,
 }
 
@@ -36,7 +39,10 @@ pub struct Process {
     pub threads: usize,
     pub sources: BTreeMap<String, Option<String>>,
     pub declared: BTreeMap<String, String>,
-    pub devices: Vec<()>,
+    pub devices: Vec<Device>,
+    /// Its share of the run's, which its rows add up to.
+    pub energy_j: Option<f64>,
+    pub usage: Option<Usage>,
     pub gpus: Vec<GpuUse>,
     pub transfers: Vec<Transfer>,
     pub rows: Vec<Row>,
@@ -110,6 +116,10 @@ pub struct Row {
     pub gpu: Option<RowOnGpu>,
     pub copy: Option<CopyEnds>,
     pub energy_j: Option<f64>,
+    pub gpu_energy_j: Option<f64>,
+    pub cpu_energy_j: Option<f64>,
+    /// True when its calls are shorter than the time between two samples.
+    pub energy_is_estimate: bool,
     pub counters: BTreeMap<String, u64>,
     pub location: Option<String>,
 }
@@ -264,4 +274,40 @@ pub struct Holding {
     pub label: String,
     pub bytes: u64,
     pub count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Energy {
+    pub energy_j: Option<f64>,
+    pub mean_w: Option<f64>,
+    pub sensors: Vec<SensorEnergy>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SensorEnergy {
+    pub name: String,
+    pub kind: telemetry::Kind,
+    pub model: Option<String>,
+    pub energy_j: Option<f64>,
+    pub mean_w: Option<f64>,
+    pub state: Option<GpuState>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GpuState {
+    pub samples: u64,
+    pub peak_w: Option<f64>,
+    pub mean_load_percent: Option<f64>,
+    pub mean_clock_mhz: Option<f64>,
+    pub peak_memory_bytes: Option<u64>,
+    pub peak_temperature_c: Option<u32>,
+    pub throttled_samples: u64,
+    pub throttled_by: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Usage {
+    pub sampled_at_ns: u64,
+    pub cpu_ns: u64,
+    pub peak_resident_bytes: u64,
 }

@@ -31,6 +31,8 @@ enum Command {
     Dump(commands::dump::Arguments),
     /// Print the variables that attach the recorder without `run`
     Env(commands::env::Arguments),
+    /// Describe this machine and its GPUs
+    Devices(commands::devices::Arguments),
     /// Check what can be recorded on this machine
     Doctor,
     /// Record a small built-in solver and show its report
@@ -43,6 +45,7 @@ const FAILURE: u8 = 2;
 fn main() -> ExitCode {
     match std::env::args_os().next().as_deref().and_then(|name| name.to_str()) {
         Some(supervisor::witness::NAME) => return supervisor::witness::serve(),
+        Some(launch::inventory::NAME) => return launch::inventory::serve(),
         Some(commands::demo::solver::NAME) => return commands::demo::solver::main(),
         _ => {}
     }
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Command::Report(arguments) => commands::report::run(arguments),
         Command::Dump(arguments) => commands::dump::run(arguments),
         Command::Env(arguments) => commands::env::run(arguments),
+        Command::Devices(arguments) => commands::devices::run(arguments),
         Command::Doctor => commands::doctor::run(),
         Command::Demo(arguments) => commands::demo::run(arguments),
     };

@@ -1,8 +1,13 @@
-//! Finding and opening GPU vendors' libraries at run time, so that one build runs everywhere.
+//! One vendor-neutral layer for inventory and telemetry, over a back end for each vendor. Vendors'
+//! libraries are opened at run time, so that one build runs everywhere.
 
-pub mod host;
+mod backend;
+pub mod cpu;
+pub mod inventory;
 pub mod loaded;
 pub mod nvidia;
+mod sysfs;
+pub mod telemetry;
 
 /// Declares a struct of a library's functions, each field named as its symbol, and how to fill it.
 #[macro_export]
@@ -29,4 +34,5 @@ macro_rules! function_table {
     };
 }
 
+pub use backend::Problem;
 pub use libloading::Library;

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! RUN/wakeline.json
+//! RUN/telemetry.jsonl
 //! RUN/HOST-PID/metadata.json
 //! RUN/HOST-PID/events.log
 //! RUN/HOST-PID/crash.json
@@ -129,8 +130,13 @@ impl Recording {
             .filter(ProcessFolder::is_ours)
     }
 
+    pub fn remove_telemetry(&self) {
+        let _ = fs::remove_file(self.root.join(crate::telemetry::FILE));
+    }
+
     /// Takes back a recording in which nothing was ever recorded.
     pub fn discard(self) {
+        self.remove_telemetry();
         let _ = fs::remove_file(self.root.join(RUN_FILE));
         let _ = fs::remove_dir(&self.root);
     }

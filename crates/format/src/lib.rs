@@ -14,6 +14,7 @@ pub mod identity;
 pub mod json;
 pub mod log;
 pub mod metadata;
+pub mod telemetry;
 pub mod text;
 pub mod variables;
 

@@ -27,6 +27,11 @@ pub struct Run {
     /// Which arrays were to be written, and when.
     #[serde(default)]
     pub wishes: Wishes,
+    /// The launcher's machine, by its boot id, and that machine's GPUs, which agents there copy.
+    #[serde(default)]
+    pub boot_id: Option<String>,
+    #[serde(default)]
+    pub devices: Devices,
 }
 
 impl Run {
@@ -82,6 +87,7 @@ pub struct Metadata {
     pub rank: Option<u32>,
     pub started_unix_ns: u64,
     pub cpu: Cpu,
+    pub devices: Devices,
     pub versions: BTreeMap<String, String>,
     pub environment: BTreeMap<String, String>,
 }
@@ -94,4 +100,18 @@ pub struct Cpu {
     /// The processors that are online, and those that the process may run on, as `0-3,8`.
     pub online: Option<String>,
     pub allowed: Option<String>,
+}
+
+/// A machine's GPUs, as in `devices --json`. Their fields are the device layer's business.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Devices(Vec<serde_json::Value>);
+
+impl Devices {
+    pub fn of<D: Serialize>(devices: &[D]) -> Self {
+        Self(devices.iter().filter_map(|device| serde_json::to_value(device).ok()).collect())
+    }
+
+    pub fn read<D: serde::de::DeserializeOwned>(&self) -> Vec<D> {
+        self.0.iter().filter_map(|device| D::deserialize(device).ok()).collect()
+    }
 }

@@ -7,8 +7,15 @@ mod nvtx;
 
 use std::ffi::{CStr, c_char};
 
+use crate::devices;
+use crate::process::Process;
+use crate::thread::shielded;
+
 /// A runtime has started. If no launcher named us to the GPU's driver, this is the chance to attach.
 fn runtime_started() {
+    if let Some(process) = Process::current() {
+        shielded(|| devices::take_if_unknown(process));
+    }
     cupti::attach_if_driver_is_loaded();
 }
 

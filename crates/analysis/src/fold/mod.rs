@@ -17,6 +17,7 @@ use wakeline_format::metadata::Metadata;
 
 use self::catalog::Catalog;
 use self::replay::Replay;
+use crate::energy::Meter;
 use crate::gaps;
 use crate::report::{End, Event, GpuFault, OpenSpans, Process, Warning};
 
@@ -27,11 +28,12 @@ pub fn fold(
     metadata: &Metadata,
     end: End,
     until: u64,
+    meter: Meter,
 ) -> (Process, Vec<Warning>) {
     let (memory, last_allocation) = memory::spaces(log, catalog);
-    let mut replay = Replay::new(log, catalog, metadata.identity.pid);
+    let mut replay = Replay::new(log, catalog, metadata.identity.pid, meter);
     let (wall_ns, open) = replay.run(until.max(last_allocation));
-    let Replay { mut tree, devices, marks, stray_pops, threads, reference, .. } = replay;
+    let Replay { mut tree, devices, marks, stray_pops, threads, reference, sweep, .. } = replay;
 
     let mut open: Vec<_> = (threads.iter().zip(open))
         .map(|(thread, nodes)| {
@@ -70,7 +72,7 @@ pub fn fold(
         .clone()
         .map(|fault| GpuFault { kernels: devices.suspects(log, &mut tree), ..fault });
     let (gpus, transfers) = devices.finish(wall_ns);
-    let (rows, tree) = totals::add_up(tree);
+    let (rows, tree) = totals::add_up(tree, &sweep.meter);
     let process = Process {
         host: metadata.host.clone(),
         pid: metadata.identity.pid,
@@ -87,7 +89,9 @@ pub fn fold(
         dumps: Vec::new(),
         sources: catalog.sources.clone(),
         declared: catalog.declared.clone(),
-        devices: Vec::new(),
+        devices: metadata.devices.read(),
+        energy_j: rows.iter().filter_map(|row| row.energy_j).reduce(|a, b| a + b),
+        usage: None,
         gpus,
         transfers,
         rows,

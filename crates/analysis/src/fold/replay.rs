@@ -14,6 +14,7 @@ use super::schedule::Schedule;
 use super::stack::Stack;
 use super::sweep::{Position, Sweep};
 use super::tree::{NodeId, ROOT, Tree};
+use crate::energy::Meter;
 
 /// How far an operation may be moved to follow its launch, in nanoseconds.
 const CLOCK_TOLERANCE: u64 = 1_000_000;
@@ -27,7 +28,7 @@ pub struct Replay<'a> {
     /// The thread whose time is the wall time.
     pub reference: Option<usize>,
     log: &'a Log,
-    sweep: Sweep,
+    pub sweep: Sweep,
     /// When each run of a section that has not stopped began.
     sections: HashMap<(NodeId, u32), Vec<u64>>,
     last_event: u64,
@@ -48,7 +49,7 @@ pub struct StrayPops {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(log: &'a Log, catalog: &'a Catalog, pid: u32) -> Self {
+    pub fn new(log: &'a Log, catalog: &'a Catalog, pid: u32, meter: Meter) -> Self {
         let busyness =
             |stream: &Stream| stream.chunks.iter().map(|chunk| chunk.bytes()).sum::<u64>();
         let reference = log
@@ -66,7 +67,7 @@ impl<'a> Replay<'a> {
                 .collect(),
             reference: reference.map(|(index, _)| index),
             log,
-            sweep: Sweep::default(),
+            sweep: Sweep::new(meter),
             sections: HashMap::default(),
             last_event: 0,
         }

@@ -4,11 +4,13 @@
 //! device operation starts or ends. A slice is `host` time of the innermost open row, unless the
 //! thread is waiting. Then it is `exposed` time of the awaited operations that are running, or
 //! `stall` time of the waiting row if none is. Device time in any slice that is not exposed is
-//! `hidden`. Shares are whole nanoseconds, and the sums are exact.
+//! `hidden`. Shares are whole nanoseconds, and the sums are exact. A slice's energy goes where
+//! its wall time goes.
 
 use wakeline_format::log::record::Await;
 
 use super::tree::{NodeId, Tree};
+use crate::energy::Meter;
 
 /// Where the reference thread is.
 #[derive(Clone, Copy)]
@@ -54,9 +56,13 @@ impl Wait {
 pub struct Sweep {
     now: u64,
     running: Vec<Running>,
+    pub meter: Meter,
 }
 
 impl Sweep {
+    pub fn new(meter: Meter) -> Self {
+        Self { meter, ..Self::default() }
+    }
     /// The sweep must have advanced to the operation's start.
     pub fn start(&mut self, operation: Running) {
         if operation.end > self.now {
@@ -71,7 +77,7 @@ impl Sweep {
             self.advance_while_running(tree, position, until);
         }
         if until > self.now {
-            Self::charge_thread(tree, position, until - self.now);
+            self.charge_thread(tree, position, until - self.now);
             self.now = until;
         }
     }
@@ -84,9 +90,13 @@ impl Sweep {
             let awaited =
                 self.running.iter().filter(|it| position.wait.is_some_and(|wait| wait.covers(it)));
             if awaited.clone().next().is_some() {
-                shares(slice, awaited).for_each(|(node, share)| tree.node(node).exposed += share);
+                let energy = self.meter.read(self.now..self.now + slice);
+                for (node, share) in shares(slice, awaited) {
+                    tree.node(node).exposed += share;
+                    tree.node(node).energy += energy.times(share as f64 / slice as f64);
+                }
             } else {
-                Self::charge_thread(tree, position, slice);
+                self.charge_thread(tree, position, slice);
                 shares(slice, self.running.iter())
                     .for_each(|(node, share)| tree.node(node).hidden += share);
             }
@@ -96,8 +106,11 @@ impl Sweep {
     }
 
     #[inline]
-    fn charge_thread(tree: &mut Tree, position: Position, slice: u64) {
+    fn charge_thread(&mut self, tree: &mut Tree, position: Position, slice: u64) {
         let node = tree.node(position.node);
+        if self.meter.is_on() {
+            node.energy += self.meter.read(self.now..self.now + slice);
+        }
         *if position.wait.is_some() { &mut node.stall } else { &mut node.host } += slice;
     }
 }

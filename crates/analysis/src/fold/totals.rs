@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::tree::{self, ROOT, Tree};
+use crate::energy::Meter;
 use crate::report::{Kind, LaunchShape, Node, Row, RowOnGpu};
 
 /// What a node and all below it hold.
@@ -12,7 +13,7 @@ struct Subtree {
     device: Option<u64>,
 }
 
-pub fn add_up(tree: Tree) -> (Vec<Row>, Vec<Node>) {
+pub fn add_up(tree: Tree, meter: &Meter) -> (Vec<Row>, Vec<Node>) {
     let mut subtrees: Vec<_> =
         tree.nodes.iter().map(|node| Subtree { wall: node.wall(), device: node.device }).collect();
     let mut children = vec![Vec::new(); tree.nodes.len()];
@@ -51,6 +52,7 @@ pub fn add_up(tree: Tree) -> (Vec<Row>, Vec<Node>) {
         let row_index = node.row.0 as usize;
         let row = &mut rows[row_index];
         add_node(row, node);
+        add_energy(row, node, meter);
         if depths[row_index] == 0 {
             row.device_total_ns = sum(row.device_total_ns, subtree.device);
         }
@@ -91,6 +93,18 @@ fn add_node(row: &mut Row, node: &tree::Node) {
     row.device_ns = sum(row.device_ns, node.device);
 }
 
+/// A row that has had no wall time, or none that was sampled, has no energy, rather than 0 J.
+fn add_energy(row: &mut Row, node: &tree::Node, meter: &Meter) {
+    if node.energy.gpu + node.energy.cpu > 0.0 {
+        let plus = |sum: Option<f64>, joules: f64| sum.unwrap_or(0.0) + joules;
+        row.energy_j = Some(plus(row.energy_j, node.energy.gpu + node.energy.cpu));
+        row.gpu_energy_j = meter.has_gpu.then(|| plus(row.gpu_energy_j, node.energy.gpu));
+        row.cpu_energy_j = meter.has_cpu.then(|| plus(row.cpu_energy_j, node.energy.cpu));
+    }
+    row.energy_is_estimate =
+        row.energy_j.is_some() && row.wall_ns / row.count.max(1) < meter.period;
+}
+
 fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b)
 }
@@ -114,6 +128,9 @@ fn empty_row(tree: &Tree, row: &tree::Row) -> Row {
         gpu: row.gpu.as_ref().map(|gpu| on_gpu(tree, gpu)),
         copy: row.copy.as_deref().cloned(),
         energy_j: None,
+        gpu_energy_j: None,
+        cpu_energy_j: None,
+        energy_is_estimate: false,
         counters: Default::default(),
         location: None,
     }

@@ -6,6 +6,7 @@ use wakeline_format::log::{SiteId, SiteKind};
 
 use super::catalog::Catalog;
 use crate::distribution::Distribution;
+use crate::energy::Joules;
 use crate::report::{CopyEnds, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,6 +61,7 @@ pub struct Node {
     pub stall: u64,
     pub hidden: u64,
     pub device: Option<u64>,
+    pub energy: Joules,
 }
 
 impl Node {
@@ -74,6 +76,7 @@ impl Node {
             stall: 0,
             hidden: 0,
             device: None,
+            energy: Joules::default(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod crash;
 pub mod dump;
 mod ending;
+mod energy;
 mod gpu;
 mod memory;
 pub mod page;
@@ -29,6 +30,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         page.line(BOLD, &command(&report.command));
         ending::of_run(&mut page, report);
         warnings(&mut page, report);
+        energy::section(&mut page, Some(report), None, selection);
     }
     for (index, process) in processes.iter().take(PROCESSES_IN_FULL).enumerate() {
         if index > 0 {
@@ -36,6 +38,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         }
         page.line(BOLD, &command(&process.command));
         page.line(DIM, &about(process));
+        energy::usage_line(&mut page, process);
         ending::of_process(&mut page, process);
         if index == 0 {
             ending::of_run(&mut page, report);
@@ -47,6 +50,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         gpu::rows(&mut page, process, selection);
         memory::copies(&mut page, process, selection);
         memory::peaks(&mut page, process, selection);
+        energy::section(&mut page, (index == 0).then_some(report), Some(process), selection);
     }
     if let Some(rest @ [_, ..]) = processes.get(PROCESSES_IN_FULL..) {
         page.heading("Other processes", "show one with --pid");
@@ -78,6 +82,7 @@ pub fn summary(report: &Report, recording: &Path) -> String {
         time::largest_rows(&mut page, process);
         gpu::usage(&mut page, process);
         memory::peak_line(&mut page, process);
+        energy::total_line(&mut page, report);
         warnings(&mut page, report);
         if report.processes.iter().any(|process| !process.dumps.is_empty()) {
             page.command("The arrays:  ", &next_command("dump", recording));

@@ -23,6 +23,14 @@ pub fn bandwidth(bytes: u64, ns: u64) -> String {
     }
 }
 
+pub fn joules(joules: f64) -> String {
+    scaled(joules * 1e9, 1000.0, &["nJ", "µJ", "mJ", "J", "kJ", "MJ", "GJ"])
+}
+
+pub fn watts(watts: f64) -> String {
+    scaled(watts * 1e3, 1000.0, &["mW", "W", "kW"])
+}
+
 pub fn percent(part: u64, whole: u64) -> String {
     if whole == 0 { String::new() } else { format!("{:.1}%", part as f64 * 100.0 / whole as f64) }
 }

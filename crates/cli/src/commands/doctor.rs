@@ -6,15 +6,17 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow, ensure};
 use wakeline_analysis::analyse;
 use wakeline_analysis::render::page::{BAD, BOLD, CAUTION, DIM, Page};
+use wakeline_device::inventory::Inventory;
 use wakeline_device::nvidia::cupti::{self, Cupti};
 use wakeline_device::nvidia::driver::Driver;
+use wakeline_device::telemetry;
 use wakeline_format::clock::Clock;
 use wakeline_format::folder::ProcessFolder;
 use wakeline_format::text::shown;
 
 use super::demo::solver;
-use crate::launch::agent;
 use crate::launch::environment::{Environment, Gpu};
+use crate::launch::{agent, inventory};
 use crate::output;
 use crate::supervisor::{self, Options};
 
@@ -54,6 +56,7 @@ pub fn run() -> Result<ExitCode> {
     });
     findings.push((Verdict::Works, "Kokkos", "3.4 to 5.x, in a dynamically linked program, if built with Kokkos_ENABLE_LIBDL (the default).".into()));
     findings.push(nvidia());
+    findings.push(energy());
 
     let mut page = Page::default();
     for (verdict, subject, text) in &findings {
@@ -149,4 +152,21 @@ fn nvidia() -> (Verdict, &'static str, String) {
         SUBJECT,
         format!("GPU work cannot be recorded: {}.", first_failure.unwrap_or(cupti::Error::Missing)),
     )
+}
+
+fn energy() -> (Verdict, &'static str, String) {
+    let Inventory { devices, warnings: mut problems, .. } = inventory::take();
+    let mut sensors = telemetry::sensors(&devices, &mut problems);
+    sensors.retain_mut(|sensor| sensor.joules(&mut problems).is_some());
+    let names: Vec<_> = sensors.iter().map(|sensor| format!("{:.12}", sensor.name())).collect();
+    let measured = (!names.is_empty()).then(|| format!("Measured on {}.", names.join(", ")));
+    let text: Vec<_> = measured
+        .into_iter()
+        .chain(problems.iter().map(|problem| problem.message.clone()))
+        .collect();
+    match (text.is_empty(), problems.is_empty()) {
+        (true, _) => (Verdict::Absent, "energy", "No GPU is visible, and Linux offers no powercap counters, as in most virtual machines.".into()),
+        (_, true) => (Verdict::Works, "energy", text.join(" ")),
+        (_, false) => (Verdict::Limited, "energy", text.join(" ")),
+    }
 }

@@ -1,6 +1,7 @@
 //! One module for each verb.
 
 pub mod demo;
+pub mod devices;
 pub mod doctor;
 pub mod dump;
 pub mod env;

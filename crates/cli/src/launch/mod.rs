@@ -4,4 +4,5 @@
 pub mod agent;
 pub mod destination;
 pub mod environment;
+pub mod inventory;
 pub mod program;

@@ -2,6 +2,7 @@
 
 pub mod arrays;
 mod descriptors;
+mod sampler;
 mod signals;
 mod terminal;
 pub mod witness;
@@ -19,15 +20,16 @@ use wakeline_format::dump::Wishes;
 use wakeline_format::folder::{ProcessFolder, Recording};
 use wakeline_format::identity::Identity;
 use wakeline_format::log;
-use wakeline_format::metadata::{End, Run, SeenEnd};
+use wakeline_format::metadata::{Devices, End, Run, SeenEnd, Warning};
 use wakeline_format::text::{decode, shown};
 
 use self::arrays::Socket;
-use self::signals::Relay;
+use self::sampler::{Running, Sampler};
 pub use self::signals::end_like;
+use self::signals::{Blocked, Relay};
 use crate::launch::destination::Destination;
 use crate::launch::environment::{Environment, Gpu};
-use crate::launch::{agent, destination, program};
+use crate::launch::{agent, destination, inventory, program};
 use crate::output;
 
 /// The options that `run` and `demo` share.
@@ -60,6 +62,7 @@ pub fn record(
     options: &Options,
     wishes: Wishes,
 ) -> Result<Finished> {
+    let inherited = descriptors::inherited();
     let mut environment = Environment::new(&agent::while_we_live()?, options.gpu, command);
     let socket = wishes.any().then(|| Socket::bind(&wishes)).transpose();
     let socket = socket
@@ -69,6 +72,11 @@ pub fn record(
     run.warnings =
         program::obstacle(&executable).into_iter().chain(environment.warnings.drain(..)).collect();
     run.wishes = wishes;
+    let inventory = inventory::has_gpus().then(inventory::take).unwrap_or_default();
+    run.warnings.extend(
+        inventory.warnings.into_iter().map(|it| Warning { code: it.code, message: it.message }),
+    );
+    (run.boot_id, run.devices) = (Some(Identity::own().boot_id), Devices::of(&inventory.devices));
     let Destination { recording, replaced } =
         destination::create(options.output.as_deref(), &run.command[0], options.force, &run)?;
     environment.record_into(recording.root());
@@ -81,11 +89,28 @@ pub fn record(
             None => child.env_remove(variable),
         };
     }
-    let mut relay = match Relay::start(child, || descriptors::let_go(options.keeps_stdout)) {
+    // The agent copies the inventory from wakeline.json, so a recording that is being replaced gets
+    // the new one first, and its own back if the program does not start.
+    let earlier = replaced.as_ref().and_then(|_| recording.run().ok());
+    let _ = earlier.as_ref().map(|earlier| {
+        recording.write_run(&Run {
+            boot_id: run.boot_id.clone(),
+            devices: run.devices.clone(),
+            ..earlier.clone()
+        })
+    });
+    // Before a vendor's library starts threads, which would otherwise take the program's signals.
+    let blocked = Blocked::all();
+    let sampler = Sampler::new(&inventory.devices);
+    let mut relay = match Relay::start(blocked, child, || {
+        descriptors::let_go(&inherited, options.keeps_stdout)
+    }) {
         Ok(relay) => relay,
         Err(why) => {
-            if replaced.is_none() {
-                recording.discard();
+            match earlier {
+                Some(earlier) => _ = recording.write_run(&earlier),
+                None if replaced.is_none() => recording.discard(),
+                None => {}
             }
             return Err(program::Error::CannotRun(executable, why).into());
         }
@@ -97,10 +122,13 @@ pub fn record(
         output::complain(&format!("a part of the earlier recording could not be deleted: {why}"));
     }
 
+    recording.remove_telemetry();
+    let sampler = sampler.start(recording.clone());
     let keeper = socket.map(|socket| socket.serve(&recording, run.program.clone()));
 
     let end = relay.wait();
     run.end = Some(SeenEnd { end, monotonic_ns: monotonic_ns() });
+    sampler.into_iter().for_each(Running::finish);
     if let Err(why) = recording.write_run(&run) {
         output::complain(&match why.is_not_found() {
             true => format!(

@@ -30,6 +30,20 @@ static BEFORE_MAIN: extern "C" fn() = {
     read_sigpipe
 };
 
+/// All signals are blocked in this thread, and in any that it starts. Holds the mask that we inherited.
+pub struct Blocked(sigset_t);
+
+impl Blocked {
+    pub fn all() -> Self {
+        // SAFETY: the call changes only our own mask.
+        unsafe {
+            let mut inherited = zeroed();
+            libc::sigprocmask(libc::SIG_BLOCK, &all_signals(), &mut inherited);
+            Self(inherited)
+        }
+    }
+}
+
 pub struct Relay {
     child: libc::pid_t,
     witness: Option<Witness>,
@@ -38,12 +52,14 @@ pub struct Relay {
 
 impl Relay {
     /// Starts the program with the signal mask and dispositions that we inherited.
-    pub fn start(mut command: Command, once_started: impl FnOnce()) -> io::Result<Self> {
+    pub fn start(
+        Blocked(inherited_mask): Blocked,
+        mut command: Command,
+        once_started: impl FnOnce(),
+    ) -> io::Result<Self> {
         // SAFETY: the calls change only our own signal state, and those after the fork are
         // async-signal-safe.
         unsafe {
-            let mut inherited_mask = zeroed();
-            libc::sigprocmask(libc::SIG_BLOCK, &all_signals(), &mut inherited_mask);
             let on_child = libc::signal(SIGCHLD, SIG_DFL);
             command.pre_exec(move || {
                 libc::signal(SIGCHLD, on_child);

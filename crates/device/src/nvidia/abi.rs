@@ -2,6 +2,15 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+pub const DEVICE_ATTRIBUTE_WARP_SIZE: c_int = 10;
+pub const DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: c_int = 16;
+pub const DEVICE_ATTRIBUTE_PCI_BUS_ID: c_int = 33;
+pub const DEVICE_ATTRIBUTE_PCI_DEVICE_ID: c_int = 34;
+pub const DEVICE_ATTRIBUTE_L2_CACHE_SIZE: c_int = 38;
+pub const DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: c_int = 50;
+pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_int = 75;
+pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76;
+
 pub const POINTER_ATTRIBUTE_CONTEXT: c_int = 1;
 pub const POINTER_ATTRIBUTE_MEMORY_TYPE: c_int = 2;
 pub const MEMORYTYPE_HOST: u32 = 1;
@@ -42,6 +51,9 @@ crate::function_table! {
         cuGetErrorString: fn(c_int, *mut *const c_char) -> c_int,
         cuPointerGetAttributes: fn(u32, *const c_int, *const *mut c_void, u64) -> c_int,
         cuDeviceGetCount: fn(*mut c_int) -> c_int,
+        cuDeviceGetAttribute: fn(*mut c_int, c_int, c_int) -> c_int,
+        cuDeviceGetName: fn(*mut c_char, c_int, c_int) -> c_int,
+        cuDeviceTotalMem_v2: fn(*mut u64, c_int) -> c_int,
         cuDeviceGetUuid_v2: fn(*mut [u8; 16], c_int) -> c_int,
         cuDevicePrimaryCtxRetain: fn(*mut usize, c_int) -> c_int,
         cuDevicePrimaryCtxRelease_v2: fn(c_int) -> c_int,

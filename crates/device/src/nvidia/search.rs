@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::loaded;
+use crate::{loaded, sysfs};
 
 const NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 
@@ -83,9 +83,5 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
 
 /// The newest first, as far as names tell.
 fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let matching = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
-    let mut paths: Vec<_> = matching.map(|entry| entry.path()).collect();
-    paths.sort_by(|a, b| b.cmp(a));
-    paths
+    sysfs::entries(folder, prefix).into_iter().rev().collect()
 }

@@ -11,7 +11,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::SeqCst;
 
-use wakeline_device::host;
+use wakeline_device::cpu;
 use wakeline_device::nvidia::memory::{Context, Place};
 use wakeline_format::channel::{self, Manifest, Matter, Placed, Reply, Stamp};
 use wakeline_format::clock::monotonic_ns;
@@ -107,7 +107,7 @@ impl Snapshots {
         };
         let free = || match place {
             Place::Device(context) => context.free_bytes().unwrap_or(u64::MAX),
-            Place::Host => host::free_bytes(),
+            Place::Host => cpu::memory::free_bytes(),
         };
         if self.buffers.keys().any(is_in_the_way) && free() < bytes.saturating_add(MARGIN) {
             let why = "the program needed the memory that held its copy";
@@ -193,7 +193,7 @@ impl Snapshots {
             (*context, wishes.device_budget.of(context.free_bytes().unwrap_or(0) + held))
         };
         Room {
-            host: wishes.host_budget.of(host::free_bytes() + held_on_host.sum::<u64>()),
+            host: wishes.host_budget.of(cpu::memory::free_bytes() + held_on_host.sum::<u64>()),
             devices: self.contexts.iter().map(on_device).collect(),
         }
     }

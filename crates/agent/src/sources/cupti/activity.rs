@@ -59,6 +59,8 @@ pub struct Operations {
     sites: SiteCache,
     /// The correlations of our own copies whose records are yet to come.
     disowned: HashSet<u32, FixedState>,
+    /// The devices that have had work, in the order of their first records.
+    pub devices: Vec<u32>,
     process: &'static Process,
 }
 
@@ -83,6 +85,7 @@ impl Operations {
             stream: StreamWriter::new(process.log.clone(), Role::Device, 0),
             sites: SiteCache::default(),
             disowned: HashSet::default(),
+            devices: Vec::new(),
             process,
         }
     }
@@ -134,6 +137,9 @@ impl Operations {
         let Operation { correlation, context, queue, start, end, .. } = operation;
         if self.disowned.remove(&correlation) {
             return;
+        }
+        if !self.devices.contains(&operation.device) {
+            self.devices.push(operation.device);
         }
         // SAFETY: the caller vouches for the name.
         let Some(site) = (unsafe { self.sites.of_label(self.process, kind, name) }) else { return };

@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use rustix::thread::futex::{self, Flags, Timespec};
+use wakeline_device::nvidia::attributes;
 
 use super::{abi, buffers, tracer};
+use crate::devices;
 use crate::lifecycle::{ending, signals};
-use crate::process::Process;
+use crate::process::{Process, lock};
 use crate::thread::shielded;
 
 const PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -58,7 +60,7 @@ extern "C" fn close() {
 }
 
 extern "C" fn run(_: *mut c_void) -> *mut c_void {
-    let mut done = 0;
+    let (mut done, mut devices_noted) = (0, 0);
     while let Some(tracer) = tracer() {
         let _ = futex::wait(&ASKED, Flags::PRIVATE, done, Some(&PERIOD));
         let (asked, closing) = (ASKED.load(SeqCst), CLOSING.load(SeqCst));
@@ -66,6 +68,14 @@ extern "C" fn run(_: *mut c_void) -> *mut c_void {
         // SAFETY: CUPTI is still alive, and this is no callback.
         unsafe { (tracer.functions.cuptiActivityFlushAll)(flags) };
         buffers::start_period();
+        let newly_used = lock(&tracer.operations).devices[devices_noted..].to_vec();
+        devices_noted += newly_used.len();
+        shielded(|| {
+            newly_used
+                .into_iter()
+                .filter_map(attributes::describe)
+                .for_each(|it| devices::note_use(tracer.process, it))
+        });
         done = asked;
         DONE.store(done, Release);
         if closing {

@@ -24,9 +24,9 @@ use wakeline_format::log::Flag;
 use self::abi::Functions;
 use self::activity::Operations;
 use self::call_kinds::Call;
-use crate::lifecycle;
 use crate::process::Process;
 use crate::thread::{enter, shielded};
+use crate::{devices, lifecycle};
 
 struct Tracer {
     functions: Functions,
@@ -64,10 +64,11 @@ fn attach() {
         return;
     }
     let Some(process) = enter(|thread| thread.process) else { return };
+    devices::take_if_unknown(process);
     let mut first_failure = None;
     for candidate in Cupti::candidates() {
         match candidate.map_err(Failure::Library).and_then(|cupti| start(cupti, process)) {
-            Ok(()) => return,
+            Ok(()) => return devices::set_traced(process, true),
             Err(Failure::Taken) => {
                 first_failure = Some(Failure::Taken);
                 break;
@@ -86,6 +87,7 @@ fn attach() {
         Failure::Library(why @ Error::Unknown { .. }) => ("cupti-unknown", why.to_string()),
         Failure::Library(why @ Error::Unusable { .. }) => ("cupti-unusable", why.to_string()),
     };
+    devices::set_traced(process, false);
     process.warn(code, &format!("GPU work was not recorded: {why}."));
 }
 

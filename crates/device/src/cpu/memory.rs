@@ -14,6 +14,10 @@ pub fn free_bytes() -> u64 {
         .unwrap_or(0)
 }
 
+pub(super) fn total_bytes() -> Option<u64> {
+    field(Path::new("/proc/meminfo"), "MemTotal:").map(|kib| kib << 10)
+}
+
 fn left_in_control_groups() -> Option<u64> {
     let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
     let left_in = |line: &str| {
