@@ -5,8 +5,10 @@ Needs an NVIDIA GPU and nvcc. Set NSYS to nsys's path if it is not on the PATH.
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -33,6 +35,22 @@ def snapshots(folder: Path) -> None:
         )
 
 
+def telemetry(folder: Path) -> None:
+    loop = build("nvcc", "launch_loop.cu", "-arch=native")
+    with subprocess.Popen(
+        [*recorded(folder / "run"), loop, "2000000"], stdout=subprocess.DEVNULL
+    ) as launcher:
+
+        def busy_ns() -> int:
+            threads = Path(f"/proc/{launcher.pid}/task").iterdir()
+            return sum(int((it / "schedstat").read_text().split()[0]) for it in threads)
+
+        time.sleep(3)
+        before = busy_ns()
+        time.sleep(4)
+        show("the supervisor, one GPU in use", f"{(busy_ns() - before) / 4e7:.2f}%", "of one core")
+
+
 def launches(folder: Path, rounds: int) -> None:
     toolkit = Path(shutil.which("nvcc") or sys.exit("nvcc is not on the PATH")).resolve().parents[1]
     cupti = next(toolkit.rglob("libcupti.so")).parent
@@ -51,16 +69,17 @@ def launches(folder: Path, rounds: int) -> None:
         ways["nsys -t cuda"] = lambda: figure(nsys, *options, loop)
     times = medians(ways, rounds)
     ours = times.pop("Wakeline")
-    for name, time in times.items():
+    for name, theirs in times.items():
         show(
             "a kernel in a launch-bound loop",
             f"{ours:.0f} ns",
-            f"{name}: {time:.0f} ns",
-            ours / time,
+            f"{name}: {theirs:.0f} ns",
+            ours / theirs,
         )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         snapshots(Path(scratch))
+        telemetry(Path(scratch))
         launches(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 7)

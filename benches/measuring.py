@@ -46,4 +46,7 @@ def medians(ways: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, f
 
 
 def show(what: str, ours: str, baseline: str, ratio: float | None = None) -> None:
-    print(f"{what:<34}{ours:>16}   {baseline}" + (f"   ratio {ratio:.2f}" if ratio else ""))
+    print(
+        f"{what:<34}{ours:>16}   {baseline}" + (f"   ratio {ratio:.2f}" if ratio else ""),
+        flush=True,
+    )

@@ -125,3 +125,16 @@ def test_a_core_file_is_the_programs_and_has_its_fault(program, options):
         number.to_bytes(4, "little") for number in [11, 0, 1, 0, 0, 0]
     )
     assert all(segv_maperr in core and b"kokkos_arrays" in core[:20000] for core in cores())
+
+
+def test_one_frame_that_is_larger_than_the_stack_is_an_overflow():
+    assert (
+        record(build("named_arrays.c"), "large-frame").process["crash"]["fault"]["relation"]
+        == "stack-overflow"
+    )
+
+
+def test_the_thread_that_crashed_comes_first():
+    assert "Running worker's (call 1) 1 other thread: main's" in words(
+        record(build("named_arrays.c"), "worker").text()
+    )

@@ -18,6 +18,7 @@ from harness import (
     build_with_kokkos,
     execute,
     record,
+    wait_until,
     wakeline,
     words,
 )
@@ -68,7 +69,7 @@ def test_every_element_comes_back_after_each_kind_of_death(program, how):
 def test_a_clean_exit_writes_nothing(program):
     run = record(program, "steps", "never", options=["--dump", "--snapshot", "advance"])
     assert (dumps(), list(run.path.rglob("*.npy"))) == ([], [])
-    assert "did not fail" in wakeline("dump", "run").stdout
+    assert "No arrays were dumped" in wakeline("dump", "run").stdout
 
 
 @pytest.mark.parametrize("is_stripped", [False, True])
@@ -240,4 +241,19 @@ def test_fortran_arrays_have_their_type_and_shape():
     assert (dump["by_label"]["field"]["order"], dump["by_label"]["counts"]["dtype"]) == (
         "F",
         "int32",
+    )
+
+
+def test_an_array_that_another_thread_keeps_changing_is_not_called_whole(named):
+    def whole():
+        record(named, "busy-thread", "exit", options=["--dump", "--force"])
+        return {label: array["whole"] for label, array in dumps()[0]["by_label"].items()}
+
+    # On a busy machine the thread may not get to run, and the arrays then really are whole.
+    wait_until(lambda: whole() == {"cube": True, "a": False, "b": False})
+
+
+def test_a_death_that_leaves_no_time_for_a_dump_is_named(program):
+    assert (
+        "--snapshot" in record(program, "steps", "kill", options=["--dump"]).warnings["dump-missed"]
     )

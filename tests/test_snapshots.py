@@ -1,8 +1,10 @@
 """`--snapshot`: the arrays as a kernel was given them, however the program then dies."""
 
+import os
 import random
 import resource
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -137,3 +139,24 @@ def test_a_childs_snapshot_is_written_while_the_run_goes_on():
 def test_a_wrong_option_stops_the_run_and_names_the_cure(options, cure):
     result = wakeline("run", *options, "--", "echo")
     assert (result.returncode, result.stdout, cure in result.stderr) == (125, "", True)
+
+
+def test_an_unreadable_page_inside_an_array_harms_nobody():
+    run = record(
+        build("named_arrays.c"), "guard-page", options=["--snapshot", "step", "--snapshot-keep"]
+    )
+    whole = {label: array["whole"] for label, array in dumps()[0]["by_label"].items()}
+    assert (run.result.returncode, whole) == (0, {"cube": True, "guarded": False})
+
+
+@pytest.mark.parametrize("budget", ["50%", "64M"])
+def test_a_death_while_the_buffer_grows_accounts_for_every_array(budget):
+    for delay in [0, 0.02, 0.04, 0.06, 0.08]:
+        options = ["-q", "--force", "--snapshot", "step", "--snapshot-memory", budget]
+        with start(build("named_arrays.c"), "growing", options=options) as launcher:
+            time.sleep(delay)
+            os.kill(int(launcher.first_line), signal.SIGKILL)
+        (dump,) = dumps()
+        assert "cube" in [
+            it["label"] for it in dump["arrays"] + (dump["missing"] if budget == "64M" else [])
+        ]

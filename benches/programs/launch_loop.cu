@@ -1,11 +1,12 @@
 // A loop bound by the cost of launching. Prints nanoseconds per kernel.
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 
 __global__ void tiny(int* counter) { ++*counter; }
 
-int main() {
-    const int kernels = 200000;
+int main(int argc, char** argv) {
+    const int kernels = argc > 1 ? std::atoi(argv[1]) : 100000;
     int* counter;
     cudaMalloc(&counter, sizeof *counter);
     for (int i = 0; i < 5000; ++i) tiny<<<1, 1>>>(counter);

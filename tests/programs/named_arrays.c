@@ -25,6 +25,16 @@ static void *count_up(void *unused) {
     return NULL;
 }
 
+static void *overflow_by_one_frame(void *unused) {
+    volatile char frame[1 << 30];
+    return frame[0] = 1, (void *)(size_t)frame[0];
+}
+
+static void *crash_in_a_region(void *unused) {
+    wakeline_push("worker's"), *(volatile int *)8 = 1;
+    return NULL;
+}
+
 int main(int argc, char **argv) {
     const size_t shape[] = {4, 5, 6}, length = 1 << 20;
     for (int n = 0; n < 120; ++n) cube[n / 30][n / 6 % 5][n % 6] = n;
@@ -45,13 +55,31 @@ int main(int argc, char **argv) {
         pthread_t thread;
         wakeline_array("a", twins[0], WAKELINE_INT64, 1, &length, WAKELINE_ORDER_C);
         wakeline_array("b", twins[1], WAKELINE_INT64, 1, &length, WAKELINE_ORDER_C);
-        pthread_create(&thread, NULL, count_up, NULL), usleep(20000), abort();
+        pthread_create(&thread, NULL, count_up, NULL), usleep(20000);
+        argc > 2 ? exit(1) : abort();
     }
     MODE("forgot-free") {
         void *gone = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         wakeline_alloc("gone", gone, length), munmap(gone, length);
         mmap(gone, length, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         wakeline_push("step"), abort();
+    }
+    MODE("guard-page") {
+        char *guarded = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        wakeline_alloc("guarded", guarded, length), mprotect(guarded + length / 2, 4096, PROT_NONE);
+        wakeline_push("step"), wakeline_pop();
+    }
+    MODE("large-frame") overflow_by_one_frame(NULL);
+    MODE("worker") {
+        pthread_t thread;
+        wakeline_push("main's"), pthread_create(&thread, NULL, crash_in_a_region, NULL), pthread_join(thread, NULL);
+    }
+    MODE("growing") {
+        wakeline_alloc("large", calloc(32, length), 32 * length);
+        for (size_t step = 1;; ++step) {
+            wakeline_alloc("more", calloc(step, length), step * length), wakeline_push("step"), wakeline_pop();
+            if (step == 1) SAY("%d", getpid());
+        }
     }
     MODE("bad-type") wakeline_array("odd", cube, 99, 3, shape, WAKELINE_ORDER_C);
     MODE("child-dies") {

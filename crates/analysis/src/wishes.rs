@@ -1,4 +1,4 @@
-//! Telling the user when a glob that they gave never matched.
+//! Telling the user why the arrays that they asked for were not written.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
 use wakeline_format::text::glob_matches;
 
 use crate::render::units::{count, counted};
-use crate::report::{Kind, Process, Warning};
+use crate::report::{End, Kind, Process, Warning};
 
 const SUGGESTIONS: usize = 3;
 
@@ -43,6 +43,18 @@ pub fn unmet(wishes: &Wishes, processes: &[Process]) -> Vec<Warning> {
     warnings.extend(
         wishes.arrays.iter().filter_map(|glob| unmatched("--arrays", glob, "array", &labels)),
     );
+    for process in
+        processes.iter().filter(|it| wishes.on_crash && it.crash.is_none() && it.dumps.is_empty())
+    {
+        if let End::Signal { signal } = process.end {
+            let message = format!(
+                "--dump wrote nothing for pid {}: signal {signal} is no crash, or was blocked, and so ended the process at once. \
+                 --snapshot KERNEL keeps arrays through any death.",
+                process.pid
+            );
+            warnings.push(Warning::new("dump-missed", message));
+        }
+    }
     for (glob, call) in &wishes.moments {
         let calls = rows()
             .filter(|row| glob_matches(glob.as_bytes(), row.name.as_bytes()))

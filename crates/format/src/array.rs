@@ -29,9 +29,3 @@ pub enum Layout {
     /// Named through `wakeline.h` with only a size.
     Bytes,
 }
-
-impl Layout {
-    pub fn is_from_kokkos(&self) -> bool {
-        matches!(self, Self::View { .. } | Self::Headless)
-    }
-}

@@ -40,7 +40,13 @@ pub struct Request {
 #[derive(Serialize, Deserialize)]
 pub enum Matter {
     /// Write these arrays now. With it comes the process's memory as a file, if that can be opened.
-    Dump { occasion: Occasion, arrays: Vec<Offered>, missing: Vec<Missing> },
+    Dump {
+        occasion: Occasion,
+        /// False if another thread of the program may be changing them.
+        are_still: bool,
+        arrays: Vec<Offered>,
+        missing: Vec<Missing>,
+    },
     /// Hold these buffers in place of any before, and write them if the process dies. With it come
     /// the stamps, then one descriptor for each buffer that is new.
     Hold(Manifest),

@@ -18,6 +18,8 @@ pub struct Fault {
     pub code: i32,
     /// Of the memory that could not be accessed.
     pub address: Option<u64>,
+    #[serde(default)]
+    pub is_overflow: bool,
     pub thread: u32,
     pub registers: Registers,
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use rustix::mm::Advice;
 use wakeline_device::nvidia::memory::{self, Context, Place};
 
 use crate::lifecycle::signals::spawn_quiet;
@@ -64,6 +65,20 @@ impl Access {
 
 /// Reads as much as can be read from the start, and returns how much that is.
 pub fn peek(address: u64, into: &mut [u8]) -> usize {
+    // The kernel copies at most 2 GiB in one call.
+    const PIECE: usize = 1 << 30;
+    let mut read = 0;
+    for piece in into.chunks_mut(PIECE) {
+        let got = peek_piece(address.wrapping_add(read as u64), piece);
+        read += got;
+        if got < piece.len() {
+            break;
+        }
+    }
+    read
+}
+
+fn peek_piece(address: u64, into: &mut [u8]) -> usize {
     let ours = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
     let theirs = libc::iovec { iov_base: address as *mut c_void, iov_len: into.len() };
     // SAFETY: the kernel checks the source, and the destination is ours for its whole length.
@@ -77,14 +92,23 @@ pub fn peek(address: u64, into: &mut [u8]) -> usize {
     }
 }
 
-/// Whether a plain copy is safe. It is not for a program that forgot `wakeline_free`.
-pub fn is_readable(address: u64, bytes: u64) -> bool {
+/// Copies host memory, and says whether all of it could be read. A program may protect a page inside
+/// an array, or forget `wakeline_free`. So `memcpy`, which is twice as fast as having the kernel copy,
+/// is used only once the kernel has found every page readable.
+pub fn copy_host(address: u64, into: &mut [u8]) -> bool {
+    const WORTH_ASKING: usize = 64 << 10;
     let start = address & !(rustix::param::page_size() as u64 - 1);
-    // SAFETY: with this flag the call does nothing but look for a hole in the range.
-    let is_mapped = || unsafe { libc::msync(start as *mut c_void, (address - start + bytes) as usize, libc::MS_ASYNC) } == 0;
-    bytes == 0
-        || is_mapped()
-            && [address, address + bytes - 1].into_iter().all(|end| peek(end, &mut [0]) == 1)
+    let length = (address - start) as usize + into.len();
+    // SAFETY: the advice only takes the faults that a read would, and the copy follows only if none failed.
+    unsafe {
+        if into.len() >= WORTH_ASKING
+            && rustix::mm::madvise(start as *mut c_void, length, Advice::LinuxPopulateRead).is_ok()
+        {
+            std::ptr::copy_nonoverlapping(address as *const u8, into.as_mut_ptr(), into.len());
+            return true;
+        }
+    }
+    peek(address, into) == into.len()
 }
 
 /// A thread that calls the driver for one that cannot afford to get stuck in it.

@@ -23,6 +23,7 @@ pub fn write(
     arrays: &mut Arrays,
     wishes: &Wishes,
     occasion: Occasion,
+    are_still: bool,
 ) -> io::Result<()> {
     let access = match occasion {
         Occasion::Moment { .. } => Access::Direct,
@@ -47,7 +48,7 @@ pub fn write(
     let descriptors: Vec<_> = memory.iter().map(AsFd::as_fd).collect();
     let mut line = request(
         process,
-        Matter::Dump { occasion, arrays: offered.collect(), missing },
+        Matter::Dump { occasion, are_still, arrays: offered.collect(), missing },
         &descriptors,
     )?;
     let mut piece = Vec::new();

@@ -19,6 +19,7 @@ use wakeline_format::log::record::{Allocate, Free, Text};
 use wakeline_format::log::{LogFile, Role, SiteKind, StreamWriter};
 
 use self::access::Access;
+pub use self::access::peek;
 use self::snapshot::Snapshots;
 use crate::process::lock;
 use crate::sites;

@@ -94,6 +94,7 @@ fn fire(
             &mut arrays,
             wishes,
             Occasion::Moment { kernel: decode(site.text()), call },
+            false,
         );
     }
     drop(arrays);

@@ -28,6 +28,7 @@ pub unsafe fn read(signal: c_int, info: *const libc::siginfo_t, context: *const 
     Fault {
         signal,
         code: info.si_code,
+        is_overflow: false,
         // SAFETY: these signals carry an address when they come from a fault.
         address: has_address.then(|| unsafe { info.si_addr() } as u64),
         thread: rustix::thread::gettid().as_raw_nonzero().get() as u32,

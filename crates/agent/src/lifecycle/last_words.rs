@@ -19,7 +19,7 @@ use wakeline_format::log::record::Note;
 use wakeline_format::metadata::End;
 
 use super::{ending, signals};
-use crate::arrays::{Arrays, dump};
+use crate::arrays::{Arrays, dump, peek};
 use crate::process::Process;
 use crate::{heap, thread};
 
@@ -53,7 +53,7 @@ pub fn at_crash(fault: Fault) {
 /// process in a way that we do not see. What is left here counts only if that happens.
 pub fn at_handled_abort(fault: Fault) {
     speak(false, |process| {
-        leave(process, Some(fault), Occasion::Abort { thread: fault.thread }, || ())
+        leave(process, Some(fault), Occasion::Abort { thread: fault.thread }, || false)
     });
 }
 
@@ -65,7 +65,7 @@ pub fn at_exit(code: c_int) {
         speak(false, |process| {
             if wants_dump && !HAS_DUMPED_AT_EXIT.swap(true, Relaxed) {
                 let thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
-                leave(process, None, Occasion::Crash { thread }, || ());
+                leave(process, None, Occasion::Crash { thread }, || false);
             }
         });
     }
@@ -93,7 +93,7 @@ fn speak(is_final: bool, words: impl FnOnce(&Process)) {
     });
 }
 
-fn leave(process: &Process, fault: Option<Fault>, occasion: Occasion, before_dump: impl FnOnce()) {
+fn leave(process: &Process, fault: Option<Fault>, occasion: Occasion, halt: impl FnOnce() -> bool) {
     if within(Duration::from_secs(1), heap::try_hold).is_none() {
         return;
     }
@@ -102,9 +102,7 @@ fn leave(process: &Process, fault: Option<Fault>, occasion: Occasion, before_dum
     let mut arrays =
         lock_within(Duration::from_secs(if wishes.is_some() { 10 } else { 1 }), &process.arrays);
     let wishes = wishes.filter(|wishes| wishes.on_crash);
-    if wishes.is_some() {
-        before_dump();
-    }
+    let are_still = wishes.is_some() && halt();
     if let Some(fault) = fault {
         write_trace(process, fault, arrays.as_deref_mut());
     }
@@ -115,7 +113,7 @@ fn leave(process: &Process, fault: Option<Fault>, occasion: Occasion, before_dum
             "No arrays were written: the crash came in the middle of an allocation's event.".into(),
         ),
         (Some(wishes), Some(mut arrays)) => {
-            match dump::write(process, &mut arrays, wishes, occasion) {
+            match dump::write(process, &mut arrays, wishes, occasion, are_still) {
                 Ok(()) => return,
                 Err(why) => dump::unreachable(&why),
             }
@@ -136,8 +134,24 @@ fn write_trace(process: &Process, fault: Fault, arrays: Option<&mut Arrays>) {
     let stack_start = copy_stack(process, fault.registers.stack).unwrap_or(0);
     let _ = json::write(
         &process.folder.path().join(TRACE_FILE),
-        &Trace { fault, neighbours, stack_start, mappings },
+        &Trace {
+            fault: Fault { is_overflow: is_overflow(&fault), ..fault },
+            neighbours,
+            stack_start,
+            mappings,
+        },
     );
+}
+
+/// A push faults just below the stack pointer. A large frame takes the pointer itself off the stack.
+fn is_overflow(fault: &Fault) -> bool {
+    const BELOW: u64 = 4096;
+    const LARGEST_FRAME: u64 = 1 << 34;
+    let pointer = fault.registers.stack;
+    let above = if peek(pointer, &mut [0]) == 0 { LARGEST_FRAME } else { 0 };
+    fault.address.is_some_and(|address| {
+        (pointer.saturating_sub(BELOW)..pointer.saturating_add(above)).contains(&address)
+    })
 }
 
 /// Returns where the copy starts. After an overflow the stack pointer itself is in no readable page.
@@ -157,8 +171,8 @@ fn copy_stack(process: &Process, pointer: u64) -> Option<u64> {
 }
 
 /// Without us the other threads would be dead by now, so they must not go on changing arrays or
-/// printing. They are sent the same signal, and so come to wait for the floor.
-fn halt_others(signal: c_int) {
+/// printing. They are sent the same signal, and so come to wait for the floor. Returns whether all do.
+fn halt_others(signal: c_int) -> bool {
     let own = rustix::thread::gettid().as_raw_nonzero().get();
     let tasks = wakeline_format::folder::names_in("/proc/self/task".as_ref()).unwrap_or_default();
     let is_the_programs = |id: &i32| {
@@ -171,13 +185,14 @@ fn halt_others(signal: c_int) {
         .filter(is_the_programs)
         .collect();
     // None of them may halt inside our heap.
-    let Some(_heap) = within(Duration::from_secs(1), heap::try_hold) else { return };
+    let Some(_heap) = within(Duration::from_secs(1), heap::try_hold) else { return false };
     for id in &others {
         // SAFETY: the signal's handler is ours.
         unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), *id, signal) };
     }
     // Some have the signal blocked.
-    within(Duration::from_millis(200), || (WAITING.load(Relaxed) >= others.len()).then_some(()));
+    within(Duration::from_millis(200), || (WAITING.load(Relaxed) >= others.len()).then_some(()))
+        .is_some()
 }
 
 fn lock_within<T>(limit: Duration, mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {

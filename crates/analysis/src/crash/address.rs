@@ -1,6 +1,7 @@
 //! A fault's address, in terms of the program's arrays.
 
 use foldhash::HashMap;
+use wakeline_format::array::Layout;
 use wakeline_format::crash::Crash;
 use wakeline_format::log::record::{Allocate, Record};
 use wakeline_format::log::{Log, Role, SiteId};
@@ -11,13 +12,12 @@ use crate::render::page::brief;
 use crate::render::units::{bytes, counted};
 use crate::report::{FaultAddress, Relation};
 
-/// A frame can be this large, so a fault this near the stack pointer is in the stack's guard.
-const STACK_REACH: u64 = 256 << 10;
 const NULL_REACH: u64 = 64 << 10;
 /// An array that is farther away than this explains nothing.
 const ARRAY_REACH: u64 = 64 << 30;
 /// The most that a View's header takes, which the size in the log leaves out.
 const HEADER: u64 = 256;
+const USUAL_HEADER: u64 = 128;
 
 pub fn explain(crash: &Crash, log: &Log, catalog: &Catalog) -> Option<FaultAddress> {
     let address = crash.fault.address?;
@@ -32,17 +32,21 @@ pub fn explain(crash: &Crash, log: &Log, catalog: &Catalog) -> Option<FaultAddre
     if address < NULL_REACH {
         return Some(plain(Relation::Null, "through a null pointer"));
     }
-    if address.abs_diff(crash.fault.registers.stack) < STACK_REACH
-        && address != crash.fault.registers.instruction
-    {
+    if crash.fault.is_overflow {
         return Some(plain(Relation::StackOverflow, "a stack overflow"));
     }
 
     let relations = crash.neighbours.iter().map(|array| {
-        let end = array.data.saturating_add(typing::of(array).bytes);
+        // A stray store wipes out a View's header far more often than a program allocates raw memory.
+        let start = array.data.saturating_add(if array.layout == Layout::Headless {
+            USUAL_HEADER
+        } else {
+            0
+        });
+        let end = start.saturating_add(typing::of(array).bytes);
         match address {
-            _ if address < array.data => (Relation::Before, array.data - address, array),
-            _ if address < end => (Relation::Inside, address - array.data, array),
+            _ if address < start => (Relation::Before, start - address, array),
+            _ if address < end => (Relation::Inside, address - start, array),
             _ => (Relation::After, address - end, array),
         }
     });

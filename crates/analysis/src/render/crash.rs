@@ -79,10 +79,10 @@ pub fn backtrace(page: &mut Page, process: &Process) {
 
 pub fn dumps(page: &mut Page, process: &Process) {
     for (at, dump) in process.dumps.iter().rev().take(DUMPS_SHOWN).rev().enumerate() {
-        let missing = if dump.missing > 0 {
-            format!("; {} missing", count(dump.missing))
-        } else {
-            String::new()
+        let missing = match (dump.arrays, dump.missing) {
+            (0, 0) => ": none that is named and selected was still live".into(),
+            (_, 0) => String::new(),
+            (_, missing) => format!("; {} missing", count(missing)),
         };
         let text = format!(
             "{} {}{missing}",

@@ -66,15 +66,19 @@ pub fn of_process(page: &mut Page, process: &Process) {
 
 fn circumstances(page: &mut Page, process: &Process) {
     crash::cause(page, process);
-    let running = if process.open.is_empty() {
-        "outside any region or kernel".into()
-    } else {
-        path(&process.open)
-    };
-    page.paragraph(BOLD, "  Running    ", &(running + &call_number(process)));
+    // The thread that crashed comes first, if it has anything open.
+    let crashed = process
+        .crash
+        .as_ref()
+        .and_then(|crash| process.open_elsewhere.iter().position(|it| it.thread == crash.thread));
+    let mut others: Vec<_> = process.open_elsewhere.iter().map(|spans| &spans.open).collect();
+    let open =
+        crashed.map_or(&process.open, |at| std::mem::replace(&mut others[at], &process.open));
+    let running = if open.is_empty() { "outside any region or kernel".into() } else { path(open) };
+    page.paragraph(BOLD, "  Running    ", &(running + &call_number(process, open)));
     let mut elsewhere = BTreeMap::<String, u64>::new();
-    for spans in &process.open_elsewhere {
-        *elsewhere.entry(path(&spans.open)).or_default() += 1;
+    for open in others.into_iter().filter(|open| !open.is_empty()) {
+        *elsewhere.entry(path(open)).or_default() += 1;
     }
     for (path, threads) in elsewhere.iter().take(PLACES_SHOWN) {
         page.paragraph(
@@ -106,14 +110,24 @@ fn circumstances(page: &mut Page, process: &Process) {
     }
 }
 
-/// Which call of the innermost row was running. With other threads the count does not tell.
-fn call_number(process: &Process) -> String {
-    let mut rows = process
+/// Which call of the innermost row was running. If other threads run it too, the count does not tell.
+fn call_number(process: &Process, open: &[String]) -> String {
+    let is_in_it = |names: &[String]| open.last().is_some_and(|name| names.contains(name));
+    let threads = process
+        .open_elsewhere
+        .iter()
+        .map(|spans| &spans.open)
+        .chain([&process.open])
+        .filter(|names| is_in_it(names))
+        .count();
+    let namesakes = process
         .rows
         .iter()
-        .filter(|row| Some(&row.name) == process.open.last() && row.kind != Kind::Section);
-    match (rows.next(), rows.next()) {
-        (Some(row), None) if process.threads == 1 => format!(" (call {})", count(row.count)),
+        .filter(|row| Some(&row.name) == open.last() && row.kind != Kind::Section);
+    // Of a region and a kernel with one name, the kernel is open only if both are.
+    let is_inner = open.iter().filter(|name| Some(*name) == open.last()).count() > 1;
+    match namesakes.max_by_key(|row| (row.kind == Kind::Region) != is_inner) {
+        Some(row) if threads == 1 => format!(" (call {})", count(row.count)),
         _ => String::new(),
     }
 }

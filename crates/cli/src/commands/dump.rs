@@ -59,7 +59,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         let why = match dumps.warnings.first() {
             Some(warning) => warning.message.trim_end_matches('.'),
             None if wishes.any() => {
-                "The program did not fail, or no kernel matched; `wakeline report` tells which"
+                "If the program failed, `wakeline report` says why there are none"
             }
             None => "Record with --dump or --snapshot KERNEL to get them",
         };

@@ -21,7 +21,7 @@ use wakeline_format::text::decode;
 
 use self::buffer::{Buffer, Purpose, SharedMapping};
 use self::packing::{Packing, Room, pack};
-use super::access::{Access, is_readable};
+use super::access::{Access, copy_host, peek};
 use super::dump::{left_out, request};
 use super::{Arrays, Selected};
 use crate::process::{Process, lock};
@@ -76,9 +76,15 @@ pub fn take(
     }
     snapshots.newest = stamp.0;
     if has_changed || known.is_none() {
+        let may_be_same =
+            known.is_some() && snapshots.version != 0 && snapshots.manifest.missing.is_empty();
         snapshots.version = 0;
         let selected = arrays.select(wishes, &Access::Direct);
-        arrays.snapshots.lay_out(process, wishes, selected)?;
+        // Arrays that came and went between two snapshots change nothing.
+        let laid_out = arrays.snapshots.manifest.arrays.iter().map(|placed| &placed.array);
+        if !may_be_same || !selected.iter().map(|it| &it.array).eq(laid_out) {
+            arrays.snapshots.lay_out(process, wishes, selected)?;
+        }
         arrays.snapshots.version = arrays.version;
     }
     arrays.snapshots.copy(stamp);
@@ -136,7 +142,7 @@ impl Snapshots {
         self.copies.clear();
         self.manifest.arrays.clear();
         let is_gone = |it: &mut Selected| {
-            it.place == Place::Host && !is_readable(it.array.data, it.array.bytes)
+            it.place == Place::Host && it.array.bytes > 0 && peek(it.array.data, &mut [0]) == 0
         };
         let gone = selected
             .extract_if(.., is_gone)
@@ -145,9 +151,9 @@ impl Snapshots {
 
         let mut room = self.room(wishes);
         let packing = loop {
-            let packing = pack(&selected, Room { devices: room.devices.clone(), ..room });
+            let packing = pack(&selected, room.clone());
             // Where a buffer cannot be had after all, try again without that memory.
-            match self.provide(process, &packing)? {
+            match self.provide(process, &packing, &selected)? {
                 None => break packing,
                 Some(Purpose::Device(context)) => _ = room.devices.remove(&context),
                 Some(_) if room.host > 0 => room.host /= 2,
@@ -199,22 +205,40 @@ impl Snapshots {
     }
 
     /// Makes the buffers that the packing needs, and returns the first that could not be made.
-    fn provide(&mut self, process: &Process, packing: &Packing) -> io::Result<Option<Purpose>> {
-        let before = self.buffers.len();
-        self.buffers.retain(|purpose, buffer| {
+    ///
+    /// Making one is slow. The supervisor keeps the last snapshot meanwhile, unless the budget has no
+    /// room for both the old buffer and the new.
+    fn provide(
+        &mut self,
+        process: &Process,
+        packing: &Packing,
+        selected: &[Selected],
+    ) -> io::Result<Option<Purpose>> {
+        let suits = |purpose: &Purpose, buffer: &Buffer| {
             packing
                 .sizes
                 .get(purpose)
                 .is_some_and(|size| (*size..=2 * size + MARGIN).contains(&buffer.bytes))
-        });
-        // The supervisor must let go of an old buffer too, before its memory can serve a new one.
-        if self.buffers.len() < before {
+        };
+        let mut spare = packing.spare.clone();
+        let mut outgrown = self.buffers.iter().filter(|(purpose, buffer)| !suits(purpose, buffer));
+        let is_room_for_both = outgrown.all(|(purpose, buffer)| spare.take(*purpose, buffer.bytes));
+        self.buffers.retain(|purpose, buffer| suits(purpose, buffer));
+        if !is_room_for_both {
+            let why = "the process died while the buffer for its copy was being replaced";
+            let missing = selected.iter().map(|it| left_out(&it.array, why)).collect();
+            let so_far = std::mem::replace(&mut self.manifest.missing, missing);
             self.announce(process)?;
+            (self.manifest.missing, spare) = (so_far, packing.spare.clone());
         }
         for (purpose, size) in &packing.sizes {
             if !self.buffers.contains_key(purpose) {
+                // A program whose arrays keep growing should not need a new buffer each time.
+                let headroom = Some(size / 8 + (1 << 20))
+                    .filter(|extra| spare.take(*purpose, *extra))
+                    .unwrap_or(0);
                 self.buffers_made += 1;
-                let Ok(buffer) = Buffer::new(self.buffers_made, *purpose, *size) else {
+                let Ok(buffer) = Buffer::new(self.buffers_made, *purpose, size + headroom) else {
                     return Ok(Some(*purpose));
                 };
                 self.buffers.insert(*purpose, buffer);
@@ -263,20 +287,12 @@ impl Snapshots {
                 // SAFETY: the packing set this part of our buffer aside for the array.
                 Place::Device(context) => under_way
                     .extend(unsafe { context.start_copy(*to, from, bytes) }.map(|()| own_stamp)),
-                // Only Kokkos can be relied on to say when memory is freed.
-                Place::Host if placed.array.layout.is_from_kokkos() || is_readable(from, bytes) => {
-                    // SAFETY: the array is live while the table is locked, and the packing set this
-                    // part of our buffer aside for it.
-                    unsafe {
-                        std::ptr::copy_nonoverlapping(
-                            from as *const u8,
-                            *to as *mut u8,
-                            bytes as usize,
-                        )
-                    };
-                    own_stamp.store(stamp.0, SeqCst);
+                Place::Host => {
+                    // SAFETY: the packing set this part of our buffer aside for the array.
+                    let into =
+                        unsafe { std::slice::from_raw_parts_mut(*to as *mut u8, bytes as usize) };
+                    own_stamp.store(if copy_host(from, into) { stamp.0 } else { 0 }, SeqCst);
                 }
-                Place::Host => {}
             }
         }
         if self.contexts.iter().all(|context| context.synchronize().is_ok()) {

@@ -65,18 +65,23 @@ impl Held {
             ))
         };
         let on_devices: HashMap<_, _> = self.manifest.buffers.iter().filter_map(import).collect();
-        let written = writer::write(folder, index, |array, offset, into| {
-            let Placed { buffer, offset: start, .. } = &self.manifest.arrays[array];
-            match (on_devices.get(buffer), self.buffers.get(buffer)) {
-                (Some(imported), _) => (imported.as_ref().map_err(|why| *why))
-                    .and_then(|it| it.context.read(it.address + start + offset, into))
-                    .map_err(|why| format!("its copy on the GPU cannot be read: {why}")),
-                (None, Some(file)) => file
-                    .read_exact_at(into, start + offset)
-                    .map_err(|why| format!("its copy cannot be read: {why}")),
-                (None, None) => Err("its copy never reached the supervisor".into()),
-            }
-        });
+        let written = writer::write(
+            folder,
+            index,
+            |_| false,
+            |array, offset, into| {
+                let Placed { buffer, offset: start, .. } = &self.manifest.arrays[array];
+                match (on_devices.get(buffer), self.buffers.get(buffer)) {
+                    (Some(imported), _) => (imported.as_ref().map_err(|why| *why))
+                        .and_then(|it| it.context.read(it.address + start + offset, into))
+                        .map_err(|why| format!("its copy on the GPU cannot be read: {why}")),
+                    (None, Some(file)) => file
+                        .read_exact_at(into, start + offset)
+                        .map_err(|why| format!("its copy cannot be read: {why}")),
+                    (None, None) => Err("its copy never reached the supervisor".into()),
+                }
+            },
+        );
         written.map(|_| ())
     }
 
@@ -89,7 +94,7 @@ impl Held {
                 "the process died before it was copied; it is as before \"{kernel}\", call {}",
                 stamp.call()
             ),
-            _ => "its copy was not finished".into(),
+            _ => "its copy was not finished, or a part of it could not be read".into(),
         };
         Stored { whole: false, note: Some(note), ..stored }
     }

@@ -136,9 +136,10 @@ impl Keeper {
                     watched.held = Held::new(manifest, descriptors, watched.held.take());
                 }
             }
-            Matter::Dump { occasion, arrays, missing } => {
+            Matter::Dump { occasion, are_still, arrays, missing } => {
                 let is_provisional = matches!(occasion, Occasion::Abort { .. });
-                let written = dump(&mut line, &folder, occasion, &arrays, missing, descriptors);
+                let written =
+                    dump(&mut line, &folder, occasion, are_still, &arrays, missing, descriptors);
                 let written = written.inspect_err(|why| {
                     output::complain(&format!("could not write the arrays: {why}"))
                 });
@@ -173,6 +174,7 @@ fn dump(
     line: &mut Line,
     folder: &ProcessFolder,
     occasion: Occasion,
+    are_still: bool,
     arrays: &[Offered],
     missing: Vec<Missing>,
     descriptors: Vec<OwnedFd>,
@@ -190,6 +192,7 @@ fn dump(
     writer::write(
         folder,
         Index { when, kernel, call, monotonic_ns, arrays: stored, missing },
+        |array| !are_still && !arrays[array].is_on_device,
         |array, offset, into| {
             let from_outside = memory.as_ref().filter(|_| !arrays[array].is_on_device);
             if from_outside.is_some_and(|memory| {

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use foldhash::quality::FixedState;
 use wakeline_analysis::arrays::npy;
 use wakeline_format::Error;
 use wakeline_format::dump::{Index, Missing, Stored};
@@ -19,10 +21,12 @@ const PIECE: u64 = 4 << 20;
 const RESERVE: &str = "room.draft";
 
 /// `read` fills a buffer from an offset in the array with that number, or says why it cannot.
+/// One that `may_change` is read a second time, and is whole only if it has not.
 /// An array that cannot be written is listed as missing, and the others are still tried.
 pub fn write(
     process: &ProcessFolder,
     mut index: Index,
+    may_change: impl Fn(usize) -> bool,
     mut read: impl FnMut(usize, u64, &mut [u8]) -> Result<(), String>,
 ) -> Result<DumpFolder, Error> {
     let folder = process.add_dump()?;
@@ -50,9 +54,10 @@ pub fn write(
     arrays.sort_by_key(|(_, array)| array.bytes);
     let mut piece = Vec::new();
     arrays.retain_mut(|(number, array)| {
-        let written = write_array(folder.path(), array, &mut piece, |offset, into| {
-            read(*number, offset, into)
-        });
+        let written =
+            write_array(folder.path(), array, may_change(*number), &mut piece, |offset, into| {
+                read(*number, offset, into)
+            });
         written.map_err(|why| index.missing.push(missing(array, why))).is_ok()
     });
     arrays.sort_by_key(|(number, _)| *number);
@@ -64,6 +69,7 @@ pub fn write(
 fn write_array(
     folder: &Path,
     array: &mut Stored,
+    may_change: bool,
     piece: &mut Vec<u8>,
     mut read: impl FnMut(u64, &mut [u8]) -> Result<(), String>,
 ) -> Result<(), String> {
@@ -80,12 +86,16 @@ fn write_array(
             "it could not be written: {why}. Give -o a folder with more room, or choose fewer with --arrays"
         )
     };
+    let mut hashes = Vec::new();
     let mut copy = || {
         let mut file = create(&draft, header.len() as u64 + array.bytes).map_err(unwritable)?;
         file.write_all(&header).map_err(unwritable)?;
         for offset in (0..source_bytes).step_by(PIECE as usize) {
             piece.resize(PIECE.min(source_bytes - offset) as usize, 0);
             read(offset, piece)?;
+            hashes.extend(
+                may_change.then(|| (offset, piece.len(), FixedState::default().hash_one(&*piece))),
+            );
             if is_widened {
                 *piece = piece
                     .as_chunks()
@@ -98,7 +108,16 @@ fn write_array(
         }
         fs::rename(&draft, &path).map_err(unwritable)
     };
-    copy().inspect_err(|_| _ = fs::remove_file(&draft))
+    copy().inspect_err(|_| _ = fs::remove_file(&draft))?;
+    let is_unchanged = |(offset, length, hash)| {
+        piece.resize(length, 0);
+        read(offset, piece).is_ok() && FixedState::default().hash_one(&*piece) == hash
+    };
+    if !hashes.into_iter().all(is_unchanged) {
+        (array.whole, array.note) =
+            (false, Some("another thread changed it while it was being written".into()));
+    }
+    Ok(())
 }
 
 fn create(path: &Path, size: u64) -> io::Result<File> {
