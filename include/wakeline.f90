@@ -1,5 +1,5 @@
-! Regions and named allocations for Wakeline. Compile this file with your program; wakeline.h
-! explains each call. Nothing else is linked, but glibc before 2.34 needs -ldl.
+! Regions, named allocations and event sets for Wakeline. Compile this file with your program;
+! wakeline.h explains each call. Nothing else is linked, but glibc before 2.34 needs -ldl.
 !
 ! When the program is not being recorded, each call does nothing. Trailing blanks are dropped.
 module wakeline
@@ -7,11 +7,23 @@ module wakeline
   implicit none
   private
   public :: wakeline_recording, wakeline_push, wakeline_pop, wakeline_kernel_begin, &
-            wakeline_kernel_end, wakeline_mark, wakeline_declare, wakeline_alloc, wakeline_free
+            wakeline_kernel_end, wakeline_mark, wakeline_declare, wakeline_alloc, wakeline_free, &
+            wakeline_events_create, wakeline_events_add, wakeline_events_start, wakeline_events_read, &
+            wakeline_events_reset, wakeline_events_stop, wakeline_events_destroy, wakeline_last_error
+
+  ! What the functions of event sets answer. The hundreds are the class of an error.
+  integer, parameter, public :: wakeline_ok = 0, wakeline_error_vendor = 100, wakeline_error_misuse = 200, &
+                                wakeline_error_no_set = 201, wakeline_error_no_counter = 202, &
+                                wakeline_error_running = 203, wakeline_error_not_running = 204, &
+                                wakeline_error_conflict = 205, wakeline_error_several_passes = 206, &
+                                wakeline_error_memory = 300, wakeline_error_backend = 400, &
+                                wakeline_error_not_recorded = 401
 
   ! The place of each function in the recorder's table, which starts with its own size.
   integer, parameter :: push_slot = 2, pop_slot = 3, kernel_begin_slot = 4, kernel_end_slot = 5, &
-                        mark_slot = 6, declare_slot = 7, alloc_slot = 8, free_slot = 9, array_slot = 10
+                        mark_slot = 6, declare_slot = 7, alloc_slot = 8, free_slot = 9, array_slot = 10, &
+                        create_slot = 11, add_slot = 12, start_slot = 13, read_slot = 14, reset_slot = 15, &
+                        stop_slot = 16, destroy_slot = 17, last_error_slot = 18
 
   type(c_ptr), save, volatile :: table = c_null_ptr
   logical, save, volatile :: searched = .false.
@@ -54,6 +66,23 @@ module wakeline
       integer(c_size_t), intent(in) :: extents(*)
     end subroutine
 
+    integer(c_int) function takes_set(set) bind(c)
+      import :: c_int
+      integer(c_int), value :: set
+    end function
+    integer(c_int) function takes_set_and_place(set, place) bind(c)
+      import :: c_int, c_ptr
+      integer(c_int), value :: set
+      type(c_ptr), value :: place
+    end function
+    integer(c_int) function gives_set(set) bind(c)
+      import :: c_int
+      integer(c_int), intent(out) :: set
+    end function
+    type(c_ptr) function gives_text(code) bind(c)
+      import :: c_int, c_ptr
+      integer(c_int), intent(out) :: code
+    end function
     subroutine takes_address(address) bind(c)
       import :: c_ptr
       type(c_ptr), value :: address
@@ -154,6 +183,87 @@ contains
     call c_f_procpointer(function_at(free_slot), recorder)
     call recorder(address_of(array))
   end subroutine
+
+  integer function wakeline_events_create(set) result(status)
+    integer(c_int), intent(out) :: set
+    procedure(gives_set), pointer :: recorder
+    set = 0
+    status = wakeline_error_not_recorded
+    if (.not. has(create_slot)) return
+    call c_f_procpointer(function_at(create_slot), recorder)
+    status = recorder(set)
+  end function
+
+  integer function wakeline_events_add(set, counter) result(status)
+    integer(c_int), intent(in) :: set
+    character(*), intent(in) :: counter
+    character(len_trim(counter) + 1, kind=c_char), target :: terminated
+    terminated = trim(counter)//c_null_char
+    status = ask(add_slot, set, c_loc(terminated))
+  end function
+
+  integer function wakeline_events_start(set) result(status)
+    integer(c_int), intent(in) :: set
+    status = ask(start_slot, set)
+  end function
+
+  integer function wakeline_events_read(set, values) result(status)
+    integer(c_int), intent(in) :: set
+    integer(c_int64_t), target, intent(inout) :: values(*)
+    status = ask(read_slot, set, c_loc(values))
+  end function
+
+  integer function wakeline_events_reset(set) result(status)
+    integer(c_int), intent(in) :: set
+    status = ask(reset_slot, set)
+  end function
+
+  integer function wakeline_events_stop(set, values) result(status)
+    integer(c_int), intent(in) :: set
+    integer(c_int64_t), target, intent(inout) :: values(*)
+    status = ask(stop_slot, set, c_loc(values))
+  end function
+
+  integer function wakeline_events_destroy(set) result(status)
+    integer(c_int), intent(in) :: set
+    status = ask(destroy_slot, set)
+  end function
+
+  function wakeline_last_error(vendor_code) result(text)
+    integer(c_int), intent(out), optional :: vendor_code
+    character(:), allocatable :: text
+    procedure(gives_text), pointer :: recorder
+    character(kind=c_char), pointer :: letters(:)
+    integer(c_int) :: code
+    code = 0
+    text = "the program is not being recorded; start it with `wakeline run`"
+    if (has(last_error_slot)) then
+      call c_f_procpointer(function_at(last_error_slot), recorder)
+      call c_f_pointer(recorder(code), letters, [huge(code)])
+      text = ""
+      do while (letters(len(text) + 1) /= c_null_char)
+        text = text//letters(len(text) + 1)
+      end do
+    end if
+    if (present(vendor_code)) vendor_code = code
+  end function
+
+  integer function ask(slot, set, place) result(status)
+    integer, intent(in) :: slot
+    integer(c_int), intent(in) :: set
+    type(c_ptr), intent(in), optional :: place
+    procedure(takes_set), pointer :: plain
+    procedure(takes_set_and_place), pointer :: with_place
+    status = wakeline_error_not_recorded
+    if (.not. has(slot)) return
+    if (present(place)) then
+      call c_f_procpointer(function_at(slot), with_place)
+      status = with_place(set, place)
+    else
+      call c_f_procpointer(function_at(slot), plain)
+      status = plain(set)
+    end if
+  end function
 
   function address_of(array)
     type(*), target, intent(in) :: array(..)

@@ -1,4 +1,4 @@
-/* Regions and named allocations for Wakeline, for C and C++. Fortran has wakeline.f90.
+/* Regions, named allocations and event sets for Wakeline, for C and C++. Fortran has wakeline.f90.
  *
  * There is nothing to link. When the program is not being recorded, each call does nothing and
  * costs one load and a branch. Define WAKELINE_DISABLE to remove even that.
@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #if defined(__linux__) && defined(__GNUC__) && !defined(WAKELINE_DISABLE)
@@ -36,6 +37,22 @@ enum wakeline_type {
 /* The last index varies fastest in C and in Kokkos's LayoutRight, the first in Fortran and LayoutLeft. */
 enum wakeline_order { WAKELINE_ORDER_C, WAKELINE_ORDER_F };
 
+/* What the functions of event sets answer. The hundreds are the class of an error. */
+enum wakeline_status {
+    WAKELINE_OK = 0,
+    WAKELINE_ERROR_VENDOR = 100, /* a call to a vendor's library, or to Linux, failed */
+    WAKELINE_ERROR_MISUSE = 200, /* by itself: a malformed name, a null pointer or an empty set */
+    WAKELINE_ERROR_NO_SET,
+    WAKELINE_ERROR_NO_COUNTER,
+    WAKELINE_ERROR_RUNNING,
+    WAKELINE_ERROR_NOT_RUNNING,
+    WAKELINE_ERROR_CONFLICT, /* the counter is in the set already, or the device has another owner */
+    WAKELINE_ERROR_SEVERAL_PASSES,
+    WAKELINE_ERROR_MEMORY = 300,
+    WAKELINE_ERROR_BACKEND = 400, /* by itself: a back end cannot work here */
+    WAKELINE_ERROR_NOT_RECORDED
+};
+
 /* The recorder's side. It only ever grows at its end. */
 struct wakeline_table {
     size_t size;
@@ -49,6 +66,14 @@ struct wakeline_table {
     void (*dealloc)(const void *data);
     void (*array)(const char *space, const char *label, const void *data, int type, int rank,
                   const size_t *shape, int order);
+    int (*events_create)(int *set);
+    int (*events_add)(int set, const char *counter);
+    int (*events_start)(int set);
+    int (*events_read)(int set, int64_t *values);
+    int (*events_reset)(int set);
+    int (*events_stop)(int set, int64_t *values);
+    int (*events_destroy)(int set);
+    const char *(*last_error)(int *vendor_code);
 };
 
 #ifdef WAKELINE_ENABLED_
@@ -131,6 +156,47 @@ WAKELINE_FUNCTION_ void wakeline_array(const char *label, void *data, enum wakel
 
 /* Call it before named memory is freed. It frees nothing itself. */
 WAKELINE_FUNCTION_ void wakeline_free(void *data) { WAKELINE_CALL_(dealloc, (data)); }
+
+#define WAKELINE_HAS_(function) (wakeline_table_()->size > offsetof(struct wakeline_table, function))
+#define WAKELINE_ASK_(function, arguments) \
+    (WAKELINE_HAS_(function) ? wakeline_table_()->function arguments : (int)WAKELINE_ERROR_NOT_RECORDED)
+
+/* Event sets: counters that the program starts, reads and stops itself. Each call answers with an
+ * enum wakeline_status. Unlike the calls above, these may allocate and wait. */
+WAKELINE_FUNCTION_ int wakeline_events_create(int *set) { return WAKELINE_ASK_(events_create, (set)); }
+
+/* Takes a name that `wakeline counters` lists. The set must be stopped. */
+WAKELINE_FUNCTION_ int wakeline_events_add(int set, const char *counter) {
+    return WAKELINE_ASK_(events_add, (set, counter));
+}
+
+/* Counts from zero: the calling thread for the processor's counters, all kernels for a GPU's. */
+WAKELINE_FUNCTION_ int wakeline_events_start(int set) { return WAKELINE_ASK_(events_start, (set)); }
+
+/* Stores one value for each counter, in the order in which they were added. */
+WAKELINE_FUNCTION_ int wakeline_events_read(int set, int64_t *values) {
+    return WAKELINE_ASK_(events_read, (set, values));
+}
+
+WAKELINE_FUNCTION_ int wakeline_events_reset(int set) { return WAKELINE_ASK_(events_reset, (set)); }
+
+/* Reads a last time, unless values is null. */
+WAKELINE_FUNCTION_ int wakeline_events_stop(int set, int64_t *values) {
+    return WAKELINE_ASK_(events_stop, (set, values));
+}
+
+/* The set must be stopped. */
+WAKELINE_FUNCTION_ int wakeline_events_destroy(int set) { return WAKELINE_ASK_(events_destroy, (set)); }
+
+/* WAKELINE_OK, or WAKELINE_ERROR_VENDOR, _MISUSE, _MEMORY or _BACKEND. */
+WAKELINE_FUNCTION_ int wakeline_error_class(int status) { return status / 100 * 100; }
+
+/* The cause and the cure of this thread's last error. Stores the vendor's code, or 0, unless given null. */
+WAKELINE_FUNCTION_ const char *wakeline_last_error(int *vendor_code) {
+    if (WAKELINE_HAS_(last_error)) return wakeline_table_()->last_error(vendor_code);
+    if (vendor_code) *vendor_code = 0;
+    return "the program is not being recorded; start it with `wakeline run`";
+}
 
 #ifdef __cplusplus
 }

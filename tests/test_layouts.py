@@ -21,12 +21,12 @@ def camel(name):
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 
 
-def check(abi, header, includes, types, constant, field=camel):
+def check(abi, header, includes, types, constant, field=camel, more=()):
     """Returns how many facts were checked."""
     source = re.sub(r"\w+::function_table! \{.*?\n\}", "", abi.read_text(), flags=re.S)
-    lines = []
+    lines = list(more)
     for struct, c_type in types.items():
-        body = re.search(rf"pub struct {struct} \{{(.*?)\n\}}", source, re.S)[1]
+        body = re.search(rf"pub struct {struct} \{{(.*?)\}}", source, re.S)[1]
         for name in re.findall(r"pub (\w+):", body):
             claim = f"offsetof({c_type}, {field(name)}) == {{}}"
             claim += f" && sizeof((({c_type}*)0)->{field(name)}) == {{}}"
@@ -37,7 +37,7 @@ def check(abi, header, includes, types, constant, field=camel):
         (f"{constant(name)} == {{}}", name) for name in re.findall(r"pub const (\w+):", source)
     ]
     prints = "".join(
-        f'println!("_Static_assert({claim}, \\"\\");", {values});' for claim, values in lines
+        f'println!("static_assert({claim}, \\"\\");", {values});' for claim, values in lines
     )
     size = "fn size<S, F>(_: fn(&S) -> &F) -> usize { size_of::<F>() }"
     Path("abi.rs").write_text(f"{source}\n{size}\nfn main() {{ {prints} }}")
@@ -45,7 +45,7 @@ def check(abi, header, includes, types, constant, field=camel):
     claims = f"#include <stddef.h>\n#include <{header}>\n" + subprocess.check_output(
         "./abi", text=True
     )
-    command = ["gcc", "-fsyntax-only", "-xc", "-", *(f"-I{folder}" for folder in includes)]
+    command = ["g++", "-fsyntax-only", "-xc++", "-", *(f"-I{folder}" for folder in includes)]
     subprocess.run(command, input=claims, text=True, check=True)
     return len(lines)
 
@@ -71,6 +71,32 @@ def test_cupti(release):
     assert set(re.findall(r"(cupti\w+): fn", abi.read_text())) <= set(
         re.findall(r"cupti\w+", exported)
     )
+
+
+@pytest.mark.parametrize("release", [it for it in CUPTI_RELEASES if it >= "12.6"])
+def test_the_range_profiler(release):
+    abi = ROOT / "crates/device/src/nvidia/profiler/abi.rs"
+    folder = next((VENDOR / f"cupti-{release}").rglob("cupti_range_profiler.h")).parent
+    headers = ["cupti_target.h", "cupti_profiler_target.h", "cupti_profiler_host.h"]
+    headers += ["cupti_range_profiler.h"]
+    Path("all.h").write_text("".join(f"#include <{it}>\n" for it in ["cuda.h", *headers]))
+    declared = "".join((folder / it).read_text() for it in headers)
+    types = {
+        struct: re.search(rf"CUPTIAPI {function}\(\s*(\w+)", declared)[1]
+        for function, struct in re.findall(r"(cupti\w+): fn\(\*mut (\w+)\)", abi.read_text())
+    }
+    # Later releases append fields, and go by the size that they are given.
+    relation = "==" if release < "13.1" else ">="
+    sizes = [
+        (f"{c_type}_STRUCT_SIZE {relation} {{}}", f"{struct}::default().struct_size")
+        for struct, c_type in types.items()
+    ]
+
+    def constant(name):
+        is_camel = name.endswith(("_RANGE", "_REPLAY"))
+        return "CUPTI_" + (name.title().replace("_", "") if is_camel else name)
+
+    assert check(abi, "all.h", [".", folder, CUDA], types, constant, more=sizes) > 100
 
 
 def test_nvtx():

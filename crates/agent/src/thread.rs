@@ -12,6 +12,7 @@ use wakeline_format::log::record::{Mark, SectionStart, SectionStop};
 use wakeline_format::log::{Flag, Lane, Role, SiteId, SiteKind, StreamWriter};
 
 use crate::arrays::trigger;
+use crate::counting::{Boundary, Counting};
 use crate::lifecycle;
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
@@ -20,12 +21,14 @@ pub struct Thread {
     pub stream: StreamWriter,
     pub process: &'static Process,
     pub last_kernel: SiteId,
+    pub is_in_kernel: bool,
     /// How many Kokkos kernels are open, and where on the stack the outermost was begun.
     pub open_kernels: (u32, usize),
     /// `None` unless arrays are to be written.
     pub wishes: Option<&'static Wishes>,
     /// The Kokkos allocation that this thread made last, until its next kernel or region.
     pub unsettled: Option<u64>,
+    counting: Option<Box<Counting>>,
     sites: SiteCache,
     clock: Clock,
     errno: *mut i32,
@@ -111,10 +114,13 @@ pub fn forget() {
     SLOT.with(|slot| slot.thread.set(null_mut()));
 }
 
-/// Gives back the unused end of the calling thread's chunk, if it has one.
+/// Logs the calling thread's last counts, and gives back the unused end of its chunk, if it has one.
 pub fn release() {
     if SLOT.with(|slot| !slot.thread.get().is_null() && !slot.busy.get()) {
-        enter(|thread| thread.stream.release());
+        enter(|thread| {
+            thread.count(Boundary::End);
+            thread.stream.release()
+        });
     }
 }
 
@@ -154,6 +160,7 @@ impl Thread {
     /// With no site the stream stops, since the span's end would close another.
     #[inline(always)]
     pub fn begin_unwatched(&mut self, site: Option<SiteId>, lane: Lane) {
+        self.count(Boundary::Begin);
         match site {
             Some(site) => self.stream.begin(self.now(), site, lane),
             None => self.stream.stop(),
@@ -167,14 +174,36 @@ impl Thread {
         // SAFETY: the caller vouches for the label.
         let site = unsafe { self.site(kind, label) };
         if lane == Lane::KERNEL {
-            self.last_kernel = site.unwrap_or(SiteId::NONE);
+            (self.last_kernel, self.is_in_kernel) = (site.unwrap_or(SiteId::NONE), true);
         }
         self.begin(site, lane);
     }
 
     #[inline(always)]
     pub fn end(&mut self, lane: Lane) {
+        self.count(Boundary::End);
+        if lane == Lane::KERNEL {
+            self.is_in_kernel = false;
+        }
         self.stream.end(self.now(), lane);
+    }
+
+    #[inline(always)]
+    fn count(&mut self, boundary: Boundary) {
+        if let Some(counting) = &mut self.counting
+            && let Err(why) = counting.log(&mut self.stream, boundary)
+        {
+            self.stop_counting(why);
+        }
+    }
+
+    #[cold]
+    fn stop_counting(&mut self, why: wakeline_device::counters::Error) {
+        self.counting = None;
+        self.process.warn_once(
+            "counters-partial",
+            &format!("Counting stopped early, so later rows' counts are short: {why}."),
+        );
     }
 
     pub fn mark(&mut self, site: Option<SiteId>) {
@@ -197,14 +226,17 @@ impl Thread {
         let process = Process::get()?;
         lifecycle::stacks::provide();
         let id = rustix::thread::gettid().as_raw_nonzero().get();
+        let mut sites = SiteCache::default();
         let thread = Box::into_raw(Box::new(Self {
             stream: StreamWriter::new(process.log.clone(), Role::Thread, id as u32),
             process,
             last_kernel: SiteId::NONE,
+            is_in_kernel: false,
             open_kernels: (0, 0),
             wishes: lifecycle::settings().wishes(),
             unsettled: None,
-            sites: SiteCache::default(),
+            counting: Counting::new(process, id, &mut sites),
+            sites,
             clock: process.log.clock(),
             // SAFETY: the call has no preconditions.
             errno: unsafe { libc::__errno_location() },

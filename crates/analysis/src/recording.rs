@@ -80,10 +80,17 @@ pub fn analyse(recording: &Recording) -> Result<Report, Error> {
         warnings.push(gaps::no_source(end));
     }
     warnings.extend(wishes::unmet(&run.wishes, &processes));
+    if warnings.iter().all(|warning| warning.code != "counters-unavailable") {
+        warnings.extend(wishes::uncounted(&run.counted_kernels, &processes));
+    }
     let launchers_devices = run.devices.read();
     let launcher = [Consumer { life: 0..u64::MAX, devices: &launchers_devices }];
-    let energy =
+    let mut energy =
         telemetry.of_run(if consumers.is_empty() { &launcher } else { &consumers }, &mut warnings);
+    if let Some(energy) = &mut energy {
+        let on_rows: f64 = processes.iter().filter_map(|process| process.energy_j).sum();
+        energy.outside_j = energy.energy_j.map(|total| (total - on_rows).max(0.0));
+    }
     Ok(Report {
         energy,
         schema: 1,

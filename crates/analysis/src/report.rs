@@ -120,8 +120,47 @@ pub struct Row {
     pub cpu_energy_j: Option<f64>,
     /// True when its calls are shorter than the time between two samples.
     pub energy_is_estimate: bool,
-    pub counters: BTreeMap<String, u64>,
+    pub counters: BTreeMap<String, Count>,
+    /// Those that took turns with others, and were scaled.
+    pub estimated_counters: Vec<String>,
+    /// How many of its GPU kernels were counted.
+    pub counted_kernels: Option<u64>,
+    pub roofline: Option<Box<Roofline>>,
     pub location: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Count {
+    Whole(u64),
+    Real(f64),
+}
+
+impl From<f64> for Count {
+    fn from(value: f64) -> Self {
+        if value as u64 as f64 == value { Self::Whole(value as u64) } else { Self::Real(value) }
+    }
+}
+
+impl From<Count> for f64 {
+    fn from(count: Count) -> Self {
+        match count {
+            Count::Whole(value) => value as f64,
+            Count::Real(value) => value,
+        }
+    }
+}
+
+/// Of the kernels that were counted. A share is of the device's peak, from 0 to 1.
+#[derive(Debug, Serialize)]
+pub struct Roofline {
+    pub ns: u64,
+    pub flops: Option<u64>,
+    pub bytes: Option<u64>,
+    pub flops_per_s: Option<f64>,
+    pub bytes_per_s: Option<f64>,
+    pub compute_share: Option<f64>,
+    pub memory_share: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -280,6 +319,8 @@ pub struct Holding {
 pub struct Energy {
     pub energy_j: Option<f64>,
     pub mean_w: Option<f64>,
+    /// The part that was drawn while no recorded process used the device, and so is on no row.
+    pub outside_j: Option<f64>,
     pub sensors: Vec<SensorEnergy>,
 }
 

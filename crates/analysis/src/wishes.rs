@@ -1,4 +1,4 @@
-//! Telling the user why the arrays that they asked for were not written.
+//! Telling the user why the arrays or counts that they asked for are not there.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
 use wakeline_format::text::glob_matches;
 
 use crate::render::units::{count, counted};
-use crate::report::{End, Kind, Process, Warning};
+use crate::report::{End, Kind, Process, Row, Warning};
 
 const SUGGESTIONS: usize = 3;
 
@@ -73,6 +73,19 @@ pub fn unmet(wishes: &Wishes, processes: &[Process]) -> Vec<Warning> {
         });
     }
     warnings
+}
+
+pub fn uncounted(globs: &[String], processes: &[Process]) -> Vec<Warning> {
+    let rows = || processes.iter().flat_map(|process| &process.rows);
+    if rows().any(|row| row.counted_kernels.is_some()) {
+        return Vec::new();
+    }
+    let has_kernels = |row: &&Row| row.gpu.as_ref().is_some_and(|gpu| !gpu.launches.is_empty());
+    let kernels = rows().filter(has_kernels).map(|row| row.name.as_str()).collect();
+    globs
+        .iter()
+        .filter_map(|glob| unmatched("--counters-kernel", glob, "GPU kernel", &kernels))
+        .collect()
 }
 
 fn unmatched(option: &str, glob: &str, what: &str, names: &BTreeSet<&str>) -> Option<Warning> {

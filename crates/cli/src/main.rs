@@ -33,6 +33,8 @@ enum Command {
     Env(commands::env::Arguments),
     /// Describe this machine and its GPUs
     Devices(commands::devices::Arguments),
+    /// List or search the counters that `run --counters` takes
+    Counters(commands::counters::Arguments),
     /// Check what can be recorded on this machine
     Doctor,
     /// Record a small built-in solver and show its report
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
     match std::env::args_os().next().as_deref().and_then(|name| name.to_str()) {
         Some(supervisor::witness::NAME) => return supervisor::witness::serve(),
         Some(launch::inventory::NAME) => return launch::inventory::serve(),
+        Some(launch::counters::NAME) => return launch::counters::serve(),
         Some(commands::demo::solver::NAME) => return commands::demo::solver::main(),
         _ => {}
     }
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Dump(arguments) => commands::dump::run(arguments),
         Command::Env(arguments) => commands::env::run(arguments),
         Command::Devices(arguments) => commands::devices::run(arguments),
+        Command::Counters(arguments) => commands::counters::run(arguments),
         Command::Doctor => commands::doctor::run(),
         Command::Demo(arguments) => commands::demo::run(arguments),
     };

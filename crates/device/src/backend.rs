@@ -1,5 +1,6 @@
 //! What every vendor's back end provides, and the list of them.
 
+use crate::counters::Component;
 use crate::inventory::Device;
 use crate::telemetry::Sensor;
 use crate::{cpu, nvidia};
@@ -29,6 +30,8 @@ pub(crate) trait Backend: Sync {
     /// Sets [`Device::ordinal`] of this vendor's devices, as this process's environment has it.
     fn number_visible(&self, _devices: &mut [&mut Device]) {}
 
+    fn counters(&self) -> &'static dyn Component;
+
     /// Those of the host, and of these devices.
     fn sensors(&self, devices: &[&Device], problems: &mut Vec<Problem>) -> Vec<Box<dyn Sensor>>;
 }
@@ -41,7 +44,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub(crate) fn new(code: &str, message: String) -> Self {
+    pub fn new(code: &str, message: String) -> Self {
         Self { code: code.into(), message }
     }
 }

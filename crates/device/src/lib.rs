@@ -1,7 +1,8 @@
-//! One vendor-neutral layer for inventory and telemetry, over a back end for each vendor. Vendors'
-//! libraries are opened at run time, so that one build runs everywhere.
+//! One vendor-neutral layer for inventory, telemetry and counters, over a back end for each vendor.
+//! Vendors' libraries are opened at run time, so that one build runs everywhere.
 
 mod backend;
+pub mod counters;
 pub mod cpu;
 pub mod inventory;
 pub mod loaded;

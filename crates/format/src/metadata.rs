@@ -27,6 +27,9 @@ pub struct Run {
     /// Which arrays were to be written, and when.
     #[serde(default)]
     pub wishes: Wishes,
+    /// Globs of the only GPU kernels that were to be counted.
+    #[serde(default)]
+    pub counted_kernels: Vec<String>,
     /// The launcher's machine, by its boot id, and that machine's GPUs, which agents there copy.
     #[serde(default)]
     pub boot_id: Option<String>,

@@ -10,3 +10,7 @@ pub const KOKKOS_TOOLS: &str = "KOKKOS_TOOLS_LIBS";
 pub const OLD_KOKKOS_TOOLS: &str = "KOKKOS_PROFILE_LIBRARY";
 /// Which arrays to write and when, and how to reach the supervisor that writes them.
 pub const ARRAYS: &str = "WAKELINE_ARRAYS";
+/// The counters to put on each row, as `--counters` takes them.
+pub const COUNTERS: &str = "WAKELINE_COUNTERS";
+/// Globs of the only GPU kernels to count, one on each line.
+pub const COUNTED_KERNELS: &str = "WAKELINE_COUNTERS_KERNEL";

@@ -12,19 +12,22 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use wakeline_device::counters::{self, Request};
 use wakeline_format::channel::Briefing;
 use wakeline_format::clock::{Clock, ClockPair, Ticks};
 use wakeline_format::dump::Wishes;
 use wakeline_format::variables;
 
 use crate::process::Process;
-use crate::{heap, thread};
+use crate::{counting, heap, thread};
 
 /// Read once, because the program may change its environment or its directory.
 pub struct Settings {
     pub output: Option<PathBuf>,
     pub gpu: bool,
     pub briefing: Option<Briefing>,
+    pub counters: counters::Result<Request>,
+    pub counted_kernels: Vec<String>,
 }
 
 impl Settings {
@@ -40,6 +43,12 @@ pub fn settings() -> &'static Settings {
         output: std::env::var_os(variables::OUTPUT).and_then(|path| std::path::absolute(path).ok()),
         gpu: std::env::var_os(variables::GPU).is_none_or(|value| value != "off"),
         briefing: std::env::var(variables::ARRAYS).ok().and_then(|text| Briefing::decode(&text)),
+        counters: std::env::var(variables::COUNTERS).unwrap_or_default().parse(),
+        counted_kernels: std::env::var(variables::COUNTED_KERNELS)
+            .unwrap_or_default()
+            .lines()
+            .map(String::from)
+            .collect(),
     })
 }
 
@@ -93,6 +102,7 @@ extern "C" fn load() {
         std::panic::set_hook(Box::new(|_| {}));
         next::find_all();
         settings();
+        counting::start();
         ending::watch();
         stacks::provide();
         // SAFETY: the handler stays loaded for the life of the process.
@@ -111,4 +121,5 @@ pub extern "C" fn in_child() {
     unsafe { heap::abandon() };
     FORKED.store(true, Relaxed);
     restart_clock();
+    thread::shielded(counting::start);
 }

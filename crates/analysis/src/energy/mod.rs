@@ -180,7 +180,7 @@ impl Telemetry {
             sensors.iter().filter_map(figure).reduce(|a, b| a + b)
         };
         let (energy_j, mean_w) = (sum(|it| it.energy_j), sum(|it| it.mean_w));
-        (!sensors.is_empty()).then_some(Energy { energy_j, mean_w, sensors })
+        (!sensors.is_empty()).then_some(Energy { energy_j, mean_w, outside_j: None, sensors })
     }
 }
 

@@ -70,6 +70,14 @@ impl Catalog {
             .map(|site| site.parts::<2>()[1].clone())
     }
 
+    pub fn host_counters(&self) -> Vec<String> {
+        self.sites
+            .iter()
+            .filter(|site| site.kind == SiteKind::HostCounter)
+            .map(Site::name)
+            .collect()
+    }
+
     pub fn site_count(&self) -> usize {
         self.sites.len()
     }

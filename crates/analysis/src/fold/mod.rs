@@ -1,6 +1,7 @@
 //! One process's log, folded into its totals.
 
 pub mod catalog;
+mod counts;
 mod device;
 mod memory;
 mod replay;

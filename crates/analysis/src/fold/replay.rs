@@ -208,6 +208,7 @@ impl<'a> Replay<'a> {
             }
             Record::Mark(mark) => *self.marks.entry(mark.site).or_default() += 1,
             Record::Bytes(moved) => tree.row_of(stack.position().node).add_bytes(moved.bytes),
+            Record::Counted(counted) => tree.row_of(stack.position().node).counts.add(counted),
             Record::Launch(launch) => {
                 if let Some(frame) = stack.top() {
                     self.devices.launch(tree, frame, launch);

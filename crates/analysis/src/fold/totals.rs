@@ -72,6 +72,10 @@ pub fn add_up(tree: Tree, meter: &Meter) -> (Vec<Row>, Vec<Node>) {
             });
         }
     }
+    let on_host = tree.catalog.host_counters();
+    for (row, gathered) in rows.iter_mut().zip(&tree.rows) {
+        gathered.counts.put_on(row, tree.catalog, &on_host);
+    }
     rows.sort_by_key(|row| Reverse((row.wall_ns, row.total_ns)));
     (rows, nodes)
 }
@@ -132,6 +136,9 @@ fn empty_row(tree: &Tree, row: &tree::Row) -> Row {
         cpu_energy_j: None,
         energy_is_estimate: false,
         counters: Default::default(),
+        estimated_counters: Vec::new(),
+        counted_kernels: None,
+        roofline: None,
         location: None,
     }
 }

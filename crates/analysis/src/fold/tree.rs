@@ -5,6 +5,7 @@ use wakeline_format::log::record::Operation;
 use wakeline_format::log::{SiteId, SiteKind};
 
 use super::catalog::Catalog;
+use super::counts::Counts;
 use crate::distribution::Distribution;
 use crate::energy::Joules;
 use crate::report::{CopyEnds, Kind};
@@ -41,6 +42,7 @@ pub struct Row {
     pub bytes: Option<u64>,
     pub calls: Distribution,
     pub gpu: Option<Box<RowOnGpu>>,
+    pub counts: Counts,
 }
 
 #[derive(Default)]
@@ -95,6 +97,7 @@ impl Row {
             bytes: None,
             calls: Distribution::default(),
             gpu: None,
+            counts: Counts::default(),
         }
     }
 

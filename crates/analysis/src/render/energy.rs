@@ -71,6 +71,10 @@ pub fn section(
         )
     });
     table.summary(0, "all".into(), cells("", total, process.wall_ns));
+    let outside = report.and_then(|report| report.energy.as_ref()?.outside_j);
+    if let Some(outside) = outside.filter(|outside| *outside > total / 1000.0) {
+        table.summary(0, "outside any process".into(), [joules(outside)]);
+    }
     page.table(&table);
 }
 

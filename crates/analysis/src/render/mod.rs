@@ -1,5 +1,6 @@
 //! The report as text.
 
+mod counters;
 mod crash;
 pub mod dump;
 mod ending;
@@ -48,6 +49,8 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         time::tree(&mut page, process, selection);
         time::sections_and_events(&mut page, process, selection);
         gpu::rows(&mut page, process, selection);
+        counters::roofline(&mut page, process, selection);
+        counters::tables(&mut page, process, selection);
         memory::copies(&mut page, process, selection);
         memory::peaks(&mut page, process, selection);
         energy::section(&mut page, (index == 0).then_some(report), Some(process), selection);

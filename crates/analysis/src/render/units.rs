@@ -23,6 +23,19 @@ pub fn bandwidth(bytes: u64, ns: u64) -> String {
     }
 }
 
+/// With a prefix of ten's powers before the unit, which may be empty.
+pub fn prefixed(value: f64, unit: &str) -> String {
+    match value.abs() < 999.5 && value.fract() != 0.0 {
+        true => format!(
+            "{value:.0$} {unit}",
+            1 + usize::from(value < 9.995) + usize::from(value < 0.9995)
+        ),
+        false => scaled(value, 1000.0, &["", "k", "M", "G", "T", "P", "E"]) + unit,
+    }
+    .trim_end()
+    .into()
+}
+
 pub fn joules(joules: f64) -> String {
     scaled(joules * 1e9, 1000.0, &["nJ", "µJ", "mJ", "J", "kJ", "MJ", "GJ"])
 }

@@ -57,6 +57,7 @@ pub fn run() -> Result<ExitCode> {
     findings.push((Verdict::Works, "Kokkos", "3.4 to 5.x, in a dynamically linked program, if built with Kokkos_ENABLE_LIBDL (the default).".into()));
     findings.push(nvidia());
     findings.push(energy());
+    findings.push(counters());
 
     let mut page = Page::default();
     for (verdict, subject, text) in &findings {
@@ -82,6 +83,7 @@ fn trial() -> Result<(Verdict, &'static str, String)> {
             force: false,
             gpu: Gpu::Off,
             keeps_stdout: true,
+            counters: Default::default(),
         };
         supervisor::record(
             std::env::current_exe()?,
@@ -169,4 +171,21 @@ fn energy() -> (Verdict, &'static str, String) {
         (_, true) => (Verdict::Works, "energy", text.join(" ")),
         (_, false) => (Verdict::Limited, "energy", text.join(" ")),
     }
+}
+
+fn counters() -> (Verdict, &'static str, String) {
+    let listing = match crate::launch::counters::list() {
+        Ok(listing) => listing,
+        Err(why) => return (Verdict::Limited, "counters", format!("{why}.")),
+    };
+    let available = listing.counters.iter().filter(|counter| counter.available);
+    let mut text =
+        vec![format!("{} can be counted; see `wakeline counters`.", available.clone().count())];
+    if listing.warnings.is_empty() && available.clone().all(|counter| counter.preset.is_none()) {
+        text.push(
+            "The processor's hardware counters are hidden, as in most virtual machines.".into(),
+        );
+    }
+    text.extend(listing.warnings.into_iter().map(|warning| warning.message));
+    (if text.len() == 1 { Verdict::Works } else { Verdict::Limited }, "counters", text.join(" "))
 }

@@ -5,11 +5,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use wakeline_device::counters::Request;
 use wakeline_device::nvidia::{CUDA_INJECTION, NVTX_INJECTION};
 use wakeline_format::channel::Briefing;
 use wakeline_format::metadata::Warning;
 use wakeline_format::text::shown;
-use wakeline_format::variables::{ARRAYS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OUTPUT};
+use wakeline_format::variables::{
+    ARRAYS, COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OUTPUT,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Gpu {
@@ -48,6 +51,14 @@ impl Environment {
         match briefing {
             Some(briefing) => self.set(ARRAYS, briefing.encode()),
             None => self.unset(ARRAYS),
+        }
+    }
+
+    pub fn count(&mut self, counters: &Request, kernels: &[String]) {
+        for (variable, value) in
+            [(COUNTERS, counters.to_string()), (COUNTED_KERNELS, kernels.join("\n"))]
+        {
+            if value.is_empty() { self.unset(variable) } else { self.set(variable, value) }
         }
     }
 

@@ -2,7 +2,9 @@
 //! recording goes, and the environment that ties them together.
 
 pub mod agent;
+pub mod counters;
 pub mod destination;
 pub mod environment;
+mod errand;
 pub mod inventory;
 pub mod program;

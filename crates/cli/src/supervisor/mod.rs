@@ -27,6 +27,7 @@ use self::arrays::Socket;
 use self::sampler::{Running, Sampler};
 pub use self::signals::end_like;
 use self::signals::{Blocked, Relay};
+use crate::launch::counters::CounterOptions;
 use crate::launch::destination::Destination;
 use crate::launch::environment::{Environment, Gpu};
 use crate::launch::{agent, destination, inventory, program};
@@ -47,6 +48,9 @@ pub struct Options {
     /// For a command that has more to print there once the program has ended.
     #[arg(skip)]
     pub keeps_stdout: bool,
+
+    #[command(flatten)]
+    pub counters: CounterOptions,
 }
 
 pub struct Finished {
@@ -72,6 +76,9 @@ pub fn record(
     run.warnings =
         program::obstacle(&executable).into_iter().chain(environment.warnings.drain(..)).collect();
     run.wishes = wishes;
+    let counters = options.counters.settle(options.gpu, &mut run.warnings)?;
+    run.counted_kernels = options.counters.counters_kernel.clone();
+    environment.count(&counters, &run.counted_kernels);
     let inventory = inventory::has_gpus().then(inventory::take).unwrap_or_default();
     run.warnings.extend(
         inventory.warnings.into_iter().map(|it| Warning { code: it.code, message: it.message }),

@@ -1,6 +1,9 @@
-//! The host: its processors, its memory and their energy.
+//! The host: its processors, its memory, their energy and their counters.
 
+mod counters;
+mod events;
 pub mod memory;
+pub mod perf;
 mod powercap;
 
 use std::collections::BTreeSet;
@@ -9,15 +12,22 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Backend, Problem};
+use crate::counters::Component;
 use crate::inventory::Device;
 use crate::sysfs;
 use crate::telemetry::Sensor;
+
+pub(crate) const VENDOR: &str = "cpu";
 
 pub(crate) struct Cpu;
 
 impl Backend for Cpu {
     fn vendor(&self) -> &'static str {
-        "cpu"
+        VENDOR
+    }
+
+    fn counters(&self) -> &'static dyn Component {
+        &counters::Processor
     }
 
     fn sensors(&self, _: &[&Device], problems: &mut Vec<Problem>) -> Vec<Box<dyn Sensor>> {

@@ -30,6 +30,11 @@ pub enum Error {
 pub struct Version(pub u32);
 
 impl Version {
+    /// Since CUDA 12.6.
+    pub(super) fn has_range_profiler(self) -> bool {
+        self.0 >= 24
+    }
+
     fn is_known(self) -> bool {
         matches!(self.0, 18..=99 | 130_000..=139_999)
     }

@@ -8,7 +8,7 @@ use super::driver::Driver;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("{}", Driver::get().map_or("no NVIDIA driver is installed".into(), |driver| driver.describe(*.0)[0].clone()))]
-pub struct Error(c_int);
+pub struct Error(pub(super) c_int);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -27,7 +27,7 @@ macro_rules! call {
 
 /// One process's use of one GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Context(usize);
+pub struct Context(pub usize);
 
 /// Where an address's memory lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,20 +117,52 @@ impl Context {
         let _ = self.within(|| unsafe { call!(cuMemHostUnregister(address)) });
     }
 
-    fn device(self) -> Result<c_int> {
+    pub fn device(self) -> Result<c_int> {
         let mut device = 0;
         // SAFETY: the call only writes the number.
         self.within(|| unsafe { call!(cuCtxGetDevice(&mut device)) }).map(|()| device)
     }
 
     /// The thread's own context is current again afterwards.
-    fn within<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn within<T, E: From<Error>>(
+        self,
+        work: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
         // SAFETY: the handle came from the driver.
         unsafe { call!(cuCtxPushCurrent_v2(self.0)) }?;
         let result = work();
         // SAFETY: this pops what was pushed above.
         let _ = unsafe { call!(cuCtxPopCurrent_v2(&mut 0)) };
         result
+    }
+}
+
+/// Starts the driver, and says how many devices this process can see.
+pub(super) fn device_count() -> Result<c_int> {
+    let mut count = 0;
+    // SAFETY: the count is a place for the answer.
+    unsafe { call!(cuInit(0)).and_then(|()| call!(cuDeviceGetCount(&mut count))) }.map(|()| count)
+}
+
+/// The context that CUDA's runtime uses on a device, kept open for as long as this lives.
+pub(super) struct Primary {
+    pub context: Context,
+    device: c_int,
+}
+
+impl Primary {
+    pub fn open(device: c_int) -> Result<Self> {
+        let mut context = 0;
+        // SAFETY: the context is a place for the answer.
+        unsafe { call!(cuDevicePrimaryCtxRetain(&mut context, device)) }?;
+        Ok(Self { context: Context(context), device })
+    }
+}
+
+impl Drop for Primary {
+    fn drop(&mut self) {
+        // SAFETY: it was retained once.
+        let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
     }
 }
 
@@ -146,8 +178,8 @@ pub struct SharedBuffer {
     pub context: Context,
     pub address: u64,
     pub bytes: u64,
-    /// The device whose context was opened only for this buffer.
-    opened: Option<c_int>,
+    /// The context, if it was opened only for this buffer.
+    opened: Option<Primary>,
 }
 
 impl SharedBuffer {
@@ -182,29 +214,22 @@ impl SharedBuffer {
 
     /// Opens the GPU with this UUID, and another process's buffer on it.
     pub fn import(uuid: [u8; 16], descriptor: BorrowedFd, bytes: u64) -> Result<Self> {
-        let (mut count, mut context, mut handle) = (0, 0, 0);
-        // SAFETY: every pointer is to a local of the right type.
-        unsafe {
-            call!(cuInit(0))?;
-            call!(cuDeviceGetCount(&mut count))?;
-            let device = (0..count)
-                .find(|device| uuid_of(*device).is_ok_and(|it| it == uuid))
-                .ok_or(NO_DEVICE)?;
-            call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
-            let mapped = Context(context).within(|| {
-                let descriptor = descriptor.as_raw_fd() as usize;
+        let is_it = |device: &c_int| uuid_of(*device).is_ok_and(|it| it == uuid);
+        let primary = Primary::open((0..device_count()?).find(is_it).ok_or(NO_DEVICE)?)?;
+        let mut buffer = primary.context.within(|| {
+            let (mut handle, descriptor) = (0, descriptor.as_raw_fd() as usize);
+            // SAFETY: the handle is a place for the answer.
+            unsafe {
                 call!(cuMemImportFromShareableHandle(
                     &mut handle,
                     descriptor,
                     abi::MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
-                ))?;
-                Self::map(Context(context), handle, bytes)
-            });
-            let mut buffer =
-                mapped.inspect_err(|_| _ = call!(cuDevicePrimaryCtxRelease_v2(device)))?;
-            buffer.opened = Some(device);
-            Ok(buffer)
-        }
+                ))
+            }?;
+            Self::map(primary.context, handle, bytes)
+        })?;
+        buffer.opened = Some(primary);
+        Ok(buffer)
     }
 
     /// Takes over the handle: from here on the mapping alone keeps the memory.
@@ -236,9 +261,6 @@ impl Drop for SharedBuffer {
                 let _ = call!(cuMemUnmap(self.address, self.bytes));
                 call!(cuMemAddressFree(self.address, self.bytes))
             });
-            if let Some(device) = self.opened {
-                let _ = call!(cuDevicePrimaryCtxRelease_v2(device));
-            }
         }
     }
 }

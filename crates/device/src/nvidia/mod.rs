@@ -6,12 +6,14 @@ pub mod cupti;
 pub mod driver;
 mod management;
 pub mod memory;
+pub mod profiler;
 mod search;
 mod visibility;
 
 use std::path::Path;
 
 use crate::backend::{Backend, Problem};
+use crate::counters::Component;
 use crate::inventory::Device;
 use crate::sysfs;
 use crate::telemetry::Sensor;
@@ -64,6 +66,10 @@ impl Backend for Nvidia {
 
     fn number_visible(&self, devices: &mut [&mut Device]) {
         visibility::number(devices, std::env::var(visibility::VARIABLE).ok().as_deref());
+    }
+
+    fn counters(&self) -> &'static dyn Component {
+        &profiler::Cuda
     }
 
     fn sensors(&self, devices: &[&Device], _: &mut Vec<Problem>) -> Vec<Box<dyn Sensor>> {

@@ -89,6 +89,16 @@ records! {
     /// waited for may not have finished.
     23 => Refused { correlation: u32 };
 
+    /// A counter's value, for the innermost span: since the thread's last begin or end, or of the
+    /// kernel that the span launched.
+    24 => Counted {
+        /// The bits of an `f64`.
+        value: u64,
+        counter: SiteId,
+        /// See [`Counted::SUM`].
+        rule: u32,
+    };
+
     32 => Site { id: SiteId, kind: u32, context: u32 } + Text;
     /// A key and a value that the program declared.
     33 => Declared {} + Text;
@@ -153,6 +163,16 @@ impl Await {
     pub const DEFAULT_QUEUE: u32 = 2;
     /// What the event `target` stands for.
     pub const EVENT: u32 = 3;
+}
+
+impl Counted {
+    /// How the values make a row's.
+    pub const SUM: u32 = 0;
+    /// A sum of estimates, because the counter took turns with others.
+    pub const SCALED_SUM: u32 = 1;
+    pub const MEAN: u32 = 2;
+    pub const MIN: u32 = 3;
+    pub const MAX: u32 = 4;
 }
 
 impl EventSet {

@@ -51,6 +51,9 @@ site_kinds! {
     DeviceGraph = 12,
     /// A call that waits for a GPU.
     DeviceWait = 13,
+    /// A counter that is read at every begin and end. Where it has no record, it counted 0.
+    HostCounter = 14,
+    DeviceCounter = 15,
 }
 
 /// Each source nests its own spans properly, but not with another source's. An end therefore names

@@ -5,6 +5,8 @@
 //!
 //! Every string is null or a C string that lives for the call.
 
+mod event_sets;
+
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicU32;
 
@@ -29,6 +31,14 @@ struct Table {
     free: extern "C" fn(usize),
     array:
         unsafe extern "C" fn(*const c_char, *const c_char, usize, c_int, c_int, *const u64, c_int),
+    events_create: extern "C" fn(Option<&mut c_int>) -> c_int,
+    events_add: unsafe extern "C" fn(c_int, *const c_char) -> c_int,
+    events_start: extern "C" fn(c_int) -> c_int,
+    events_read: unsafe extern "C" fn(c_int, *mut i64) -> c_int,
+    events_reset: extern "C" fn(c_int) -> c_int,
+    events_stop: unsafe extern "C" fn(c_int, *mut i64) -> c_int,
+    events_destroy: extern "C" fn(c_int) -> c_int,
+    last_error: extern "C" fn(Option<&mut c_int>) -> *const c_char,
 }
 
 #[unsafe(no_mangle)]
@@ -43,6 +53,14 @@ static wakeline_api: Table = Table {
     alloc,
     free,
     array,
+    events_create: event_sets::create,
+    events_add: event_sets::add,
+    events_start: event_sets::start,
+    events_read: event_sets::read,
+    events_reset: event_sets::reset,
+    events_stop: event_sets::stop,
+    events_destroy: event_sets::destroy,
+    last_error: event_sets::last_error,
 };
 
 /// The API has no call that starts it, so its first use names the source.

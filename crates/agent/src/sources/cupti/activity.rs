@@ -1,6 +1,6 @@
 //! CUPTI's activity records, turned into operations on the device stream.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{CStr, c_char};
 
 use foldhash::fast::FixedState;
@@ -59,6 +59,8 @@ pub struct Operations {
     sites: SiteCache,
     /// The correlations of our own copies whose records are yet to come.
     disowned: HashSet<u32, FixedState>,
+    /// The correlations of counted kernels, with whether one record of each has been kept.
+    replayed: HashMap<u32, bool, FixedState>,
     /// The devices that have had work, in the order of their first records.
     pub devices: Vec<u32>,
     process: &'static Process,
@@ -85,9 +87,14 @@ impl Operations {
             stream: StreamWriter::new(process.log.clone(), Role::Device, 0),
             sites: SiteCache::default(),
             disowned: HashSet::default(),
+            replayed: HashMap::default(),
             devices: Vec::new(),
             process,
         }
+    }
+
+    pub fn expect_replays(&mut self, correlation: u32) {
+        self.replayed.insert(correlation, false);
     }
 
     pub fn disown(&mut self, correlation: u32) {
@@ -135,7 +142,11 @@ impl Operations {
     /// `name` is null or a C string.
     unsafe fn write(&mut self, operation: Operation, kind: SiteKind, name: *const c_char) {
         let Operation { correlation, context, queue, start, end, .. } = operation;
-        if self.disowned.remove(&correlation) {
+        let is_replay =
+            |is_kept: &mut bool| kind != SiteKind::DeviceKernel || std::mem::replace(is_kept, true);
+        if self.disowned.remove(&correlation)
+            || self.replayed.get_mut(&correlation).is_some_and(is_replay)
+        {
             return;
         }
         if !self.devices.contains(&operation.device) {

@@ -35,6 +35,10 @@ pub enum Kind {
     BeginCapture,
     EndCapture,
     CreateCondition,
+    /// The context is destroyed or reset. The argument is the context, or for a primary one its device.
+    Close {
+        is_primary: bool,
+    },
     /// The arguments begin with the place for the address, and the size.
     Allocate(&'static CStr),
     /// The first argument is the address.
@@ -85,6 +89,8 @@ fn classify(function: &str) -> Option<Call> {
         "cuStreamBeginCapture" | "cuStreamBeginCaptureToGraph" => Kind::BeginCapture,
         "cuStreamEndCapture" => Kind::EndCapture,
         "cuGraphConditionalHandleCreate" => Kind::CreateCondition,
+        "cuCtxDestroy" => Kind::Close { is_primary: false },
+        "cuDevicePrimaryCtxReset" => Kind::Close { is_primary: true },
         "cuStreamQuery" | "cuEventQuery" => Kind::Query,
         "cuMemAlloc" if is_wide => Kind::Allocate(c"(unlabelled)"),
         "cuMemAllocManaged" => Kind::Allocate(c"(managed)"),

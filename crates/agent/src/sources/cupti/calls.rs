@@ -1,5 +1,6 @@
 //! The program's calls into the driver, logged on the thread that makes them.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -11,14 +12,22 @@ use wakeline_format::log::{Lane, SiteKind};
 
 use super::abi::{self, CallbackData};
 use super::call_kinds::{Blocks, Call, Kind};
+use super::counting::{Counting, Turn};
 use super::{Tracer, flusher, tracer};
 use crate::arrays::trigger::CAPTURES;
 use crate::arrays::{self, snapshot};
 use crate::process::lock;
+use crate::sources::bytes;
 use crate::thread::{self, Thread, enter, shielded};
+use wakeline_device::nvidia::memory::Context;
 
 /// The space of all memory that the driver hands out, whoever asked for it.
 const DRIVER_SPACE: &[u8] = b"CUDA driver";
+
+thread_local! {
+    /// From the start of a launch to its end. A pointer needs no destructor.
+    static TURN: Cell<*mut Turn> = const { Cell::new(std::ptr::null_mut()) };
+}
 
 pub unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *const CallbackData) {
     let Some(tracer) = tracer().filter(|_| domain == abi::CB_DOMAIN_DRIVER_API) else { return };
@@ -45,7 +54,7 @@ pub unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *c
 }
 
 struct DriverCall<'a> {
-    tracer: &'a Tracer,
+    tracer: &'static Tracer,
     call: Call,
     data: &'a CallbackData,
 }
@@ -64,10 +73,16 @@ impl DriverCall<'_> {
                     )
                 };
                 self.launch(thread, Launch::CERTAIN);
+                if let Some(counting) = &self.tracer.counting {
+                    self.begin_counting(thread, counting);
+                }
             }
             Kind::Graph => {
                 open(thread, SiteKind::DeviceGraph, c"graph launch");
                 self.launch(thread, Launch::UNCERTAIN);
+                if let Some(counting) = &self.tracer.counting {
+                    self.begin_counting(thread, counting);
+                }
             }
             Kind::Transfer(name, blocks) => {
                 open(thread, SiteKind::DeviceCopy, name);
@@ -105,6 +120,16 @@ impl DriverCall<'_> {
             Kind::Allocate(_) if thread.wishes.is_some() && CAPTURES.load(Relaxed) == 0 => {
                 snapshot::make_room_on_device(thread.process, self.argument(1));
             }
+            Kind::Close { is_primary } => {
+                if let Some(counting) = &self.tracer.counting {
+                    counting.close(|context| match is_primary {
+                        true => {
+                            context.device().is_ok_and(|device| device == self.argument(0) as c_int)
+                        }
+                        false => context.0 as u64 == self.argument(0),
+                    });
+                }
+            }
             Kind::SetEvent => {
                 let queue = self.queue(self.argument(1)).unwrap_or(EventSet::DEFAULT_QUEUE);
                 thread.stream.write(EventSet {
@@ -120,6 +145,9 @@ impl DriverCall<'_> {
     #[inline(always)]
     fn end(&self, thread: &mut Thread, status: c_int) {
         const NON_BLOCKING: u32 = 1;
+        if self.tracer.counting.is_some() && matches!(self.call.kind, Kind::Kernel | Kind::Graph) {
+            self.end_counting(thread);
+        }
 
         match self.call.kind {
             Kind::Kernel
@@ -170,6 +198,33 @@ impl DriverCall<'_> {
         let certainty =
             if CAPTURES.load(Relaxed) == 0 { certainty } else { Launch::MAYBE_CAPTURED };
         thread.stream.write(Launch { correlation: self.data.correlation_id, certainty });
+    }
+
+    #[cold]
+    fn begin_counting(&self, thread: &mut Thread, counting: &'static Counting) {
+        let is_kernel = matches!(self.call.kind, Kind::Kernel);
+        if !is_kernel {
+            let message =
+                "Kernels in CUDA graphs have no counters. Launch them one by one to count them.";
+            thread.process.warn_once("counters-graph", message);
+        }
+        // SAFETY: CUPTI names the kernel of a launch, for the length of the callback.
+        let symbol = (is_kernel && CAPTURES.load(Relaxed) == 0)
+            .then(|| unsafe { bytes(self.data.symbol_name) });
+        let turn = counting.begin(thread, Context(self.data.context), symbol);
+        if turn.counted_in.is_some() {
+            lock(&self.tracer.operations).expect_replays(self.data.correlation_id);
+        }
+        TURN.set(Box::into_raw(Box::new(turn)));
+    }
+
+    #[cold]
+    fn end_counting(&self, thread: &mut Thread) {
+        let turn = TURN.replace(std::ptr::null_mut());
+        if !turn.is_null() {
+            // SAFETY: `begin_counting` made it from a box, on this thread.
+            unsafe { Box::from_raw(turn) }.end(thread);
+        }
     }
 
     fn await_(&self, thread: &mut Thread, scope: u32, target: u64) {

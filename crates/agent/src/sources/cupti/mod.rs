@@ -9,6 +9,7 @@ mod activity;
 mod buffers;
 mod call_kinds;
 mod calls;
+mod counting;
 mod flusher;
 mod rival;
 
@@ -24,6 +25,7 @@ use wakeline_format::log::Flag;
 use self::abi::Functions;
 use self::activity::Operations;
 use self::call_kinds::Call;
+use self::counting::Counting;
 use crate::process::Process;
 use crate::thread::{enter, shielded};
 use crate::{devices, lifecycle};
@@ -33,6 +35,7 @@ struct Tracer {
     /// What each of the driver's functions does, by callback id.
     calls: Vec<Option<Call>>,
     operations: Mutex<Operations>,
+    counting: Option<Counting>,
     process: &'static Process,
 }
 
@@ -109,6 +112,7 @@ fn start(
         functions,
         calls,
         operations: Operations::new(process).into(),
+        counting: Counting::if_asked(),
         process,
     }));
     TRACER.store(tracer, Ordering::Release);

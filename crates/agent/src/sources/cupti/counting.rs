@@ -1,0 +1,144 @@
+//! Counting on the GPU around each launch, for `--counters`.
+//!
+//! The profiler takes whatever kernel comes next. So while counters are on, launches take turns.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
+
+use wakeline_device::counters::{Error, Request, Rule};
+use wakeline_device::nvidia::memory::Context;
+use wakeline_device::nvidia::profiler::KernelCounter;
+use wakeline_format::log::SiteKind;
+use wakeline_format::log::record::Counted;
+use wakeline_format::text::glob_matches;
+
+use crate::lifecycle::settings;
+use crate::process::{Process, lock};
+use crate::sites;
+use crate::thread::{Thread, shielded};
+
+pub struct Counting {
+    request: &'static Request,
+    /// `None` where nothing is, or can be, counted.
+    contexts: Mutex<BTreeMap<Context, Option<KernelCounter>>>,
+}
+
+/// One launch, from its call to its return.
+pub struct Turn {
+    contexts: MutexGuard<'static, BTreeMap<Context, Option<KernelCounter>>>,
+    /// Set if this kernel is being counted.
+    pub counted_in: Option<Context>,
+}
+
+impl Counting {
+    pub fn if_asked() -> Option<Self> {
+        let request = settings().counters.as_ref().ok().filter(|request| request.wants_gpu())?;
+        Some(Self { request, contexts: Mutex::default() })
+    }
+
+    /// `symbol` is `None` for a launch that cannot be counted.
+    pub fn begin(
+        &'static self,
+        thread: &mut Thread,
+        context: Context,
+        symbol: Option<&[u8]>,
+    ) -> Turn {
+        let mut turn = Turn { contexts: lock(&self.contexts), counted_in: None };
+        if symbol.is_some_and(|symbol| is_chosen(thread, symbol)) {
+            shielded(|| {
+                let process = thread.process;
+                let place =
+                    turn.contexts.entry(context).or_insert_with(|| self.open(process, context));
+                match place.as_mut().map(KernelCounter::begin) {
+                    Some(Ok(())) => turn.counted_in = Some(context),
+                    Some(Err(why)) => give_up(process, place, &why),
+                    None => {}
+                }
+            });
+        }
+        turn
+    }
+
+    /// Before a context goes, so that its device can be counted on again.
+    pub fn close(&self, is_going: impl Fn(Context) -> bool) {
+        shielded(|| lock(&self.contexts).retain(|context, _| !is_going(*context)));
+    }
+
+    fn open(&self, process: &Process, context: Context) -> Option<KernelCounter> {
+        let counter = KernelCounter::open(context, self.request)
+            .inspect_err(|why| {
+                process.warn_once("counters-unavailable", &why.as_problem("on the GPU").message)
+            })
+            .ok()??;
+        let replayed = match counter.passes() {
+            ..=1 => String::new(),
+            passes => format!(", and ran each {passes} times"),
+        };
+        let message = format!(
+            "Counting made GPU kernels run one at a time{replayed}, so times and energy are not those of a plain run. \
+             --counters-kernel limits it to some."
+        );
+        process.warn_once("counters-serialised", &message);
+        Some(counter)
+    }
+}
+
+impl Turn {
+    pub fn end(mut self, thread: &mut Thread) {
+        let Some(place) = self.counted_in.and_then(|it| self.contexts.get_mut(&it)) else { return };
+        match shielded(|| place.as_mut().map(KernelCounter::end)).flatten() {
+            Some(Ok(values)) => {
+                for (name, value, rule) in values {
+                    let rule = match rule {
+                        Rule::Sum => Counted::SUM,
+                        Rule::Mean => Counted::MEAN,
+                        Rule::Min => Counted::MIN,
+                        Rule::Max => Counted::MAX,
+                    };
+                    if let Some(counter) =
+                        thread.site_of_parts(SiteKind::DeviceCounter, &[name.as_bytes()])
+                    {
+                        thread.stream.write(Counted { value: value.to_bits(), counter, rule });
+                    }
+                }
+            }
+            Some(Err(why)) => _ = shielded(|| give_up(thread.process, place, &why)),
+            None => {}
+        }
+    }
+}
+
+fn give_up(process: &Process, place: &mut Option<KernelCounter>, why: &Error) {
+    *place = None;
+    process.warn_once("counters-partial", &format!("Counting on the GPU stopped early: {why}."));
+}
+
+/// By the label of the kernel that is open, or by the GPU function's own name.
+fn is_chosen(thread: &Thread, symbol: &[u8]) -> bool {
+    let label =
+        sites::by_id(thread.last_kernel).filter(|_| thread.is_in_kernel).map(|site| site.text());
+    let globs = &settings().counted_kernels;
+    globs.is_empty()
+        || globs.iter().any(|glob| {
+            // As a report shows it, a function has namespaces and arguments.
+            let function =
+                glob.split(['(', '<']).next().and_then(|path| path.rsplit([':', ' ']).next());
+            let function =
+                function.filter(|name| !name.trim_matches('*').is_empty()).unwrap_or(glob);
+            label.into_iter().chain([symbol]).any(|name| glob_matches(glob.as_bytes(), name))
+                || identifiers(symbol).any(|name| glob_matches(function.as_bytes(), name))
+        })
+}
+
+/// The names in a mangled symbol, each of which follows its length.
+fn identifiers(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        rest = &rest[rest.iter().position(u8::is_ascii_digit)?..];
+        let (digits, after) =
+            rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let length = str::from_utf8(digits).ok()?.parse().ok()?;
+        let name;
+        (name, rest) = after.split_at_checked(length)?;
+        Some(name)
+    })
+}

@@ -1,0 +1,45 @@
+//! Asking a vendor's library something from a process of its own, so that a driver that hangs or
+//! crashes cannot take the run with it.
+
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use wakeline_device::nvidia::CUDA_INJECTION;
+
+/// Eight GPUs whose driver is not kept loaded take about ten seconds.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// This command, to be started under a name that `main` knows.
+pub fn command(name: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(name).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.env_remove(CUDA_INJECTION).env_remove("LD_PRELOAD");
+    command
+}
+
+pub fn ask<T: DeserializeOwned>(command: &mut Command) -> Result<T> {
+    let mut child = command.spawn()?;
+    let (mut answer, (sender, receiver)) =
+        (child.stdout.take().ok_or(anyhow!("no pipe"))?, mpsc::channel());
+    let reader = std::thread::Builder::new().spawn(move || {
+        let mut text = Vec::new();
+        let _ = sender.send(answer.read_to_end(&mut text).map(|_| text));
+    })?;
+    let Ok(text) = receiver.recv_timeout(PATIENCE) else {
+        // One that is stuck in the driver cannot be waited for.
+        let _ = child.kill();
+        return Err(anyhow!("the driver gave no answer in {} s", PATIENCE.as_secs()));
+    };
+    let _ = (reader.join(), child.wait());
+    serde_json::from_slice(&text?).map_err(|_| anyhow!("the driver crashed"))
+}
+
+pub fn answer(value: &impl Serialize) -> ExitCode {
+    crate::output::print_json(value).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
