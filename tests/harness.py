@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import time
 from dataclasses import dataclass
@@ -24,20 +25,28 @@ COMPILERS = {
     ".cpp": ["g++", "-O2", "-g", "-pthread"],
     ".cu": ["nvcc", "-O2", "-g", "-arch=native"],
 }
+CLANG = ("clang-19", "-O2", "-fopenmp", "-Wl,-rpath,/usr/lib/llvm-19/lib")
 DEBIAN_KOKKOS = ("-std=c++14", "-I/usr/include/trilinos", "-ltrilinos_kokkoscore", "-ldl")
 
 
 @functools.cache
-def build(source, *flags):
+def build(source, *flags, compiler=None):
     """Compiles a program, unless it was compiled from the same text before."""
     source = PROGRAMS / source
     inputs = [source, *source.parent.glob("*.h"), ROOT / "include/wakeline.h"]
-    key = hashlib.sha256(repr((flags, [path.read_bytes() for path in inputs])).encode())
+    key = hashlib.sha256(repr((flags, compiler, [path.read_bytes() for path in inputs])).encode())
     program = BUILT / key.hexdigest()[:16] / source.stem
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
         draft = program.with_suffix(f".{os.getpid()}")
-        command = [*COMPILERS[source.suffix], f"-I{ROOT}/include", source, "-o", draft, *flags]
+        command = [
+            *(compiler or COMPILERS[source.suffix]),
+            f"-I{ROOT}/include",
+            source,
+            "-o",
+            draft,
+            *flags,
+        ]
         subprocess.run(command, check=True)
         draft.rename(program)
     return program
@@ -151,6 +160,12 @@ def record(*command, options=(), into="run", **run_options):
     result = wakeline("run", "-o", into, *options, "--", *command, **run_options)
     assert Path(into).exists(), result.stderr
     return Recording(Path(into).resolve(), result)
+
+
+def marked_lines(source):
+    """The number of each line that a comment marks with an @ and a word."""
+    lines = enumerate((PROGRAMS / source).read_text().splitlines(), 1)
+    return {word: number for number, line in lines for word in re.findall(r"@([\w-]+)", line)}
 
 
 def labels(holdings):

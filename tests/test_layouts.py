@@ -99,6 +99,17 @@ def test_the_range_profiler(release):
     assert check(abi, "all.h", [".", folder, CUDA], types, constant, more=sizes) > 100
 
 
+def test_ompt():
+    Path("ompt.h").write_text(
+        '#include <stdint.h>\n#include "/usr/lib/llvm-19/lib/clang/19/include/omp-tools.h"\n'
+    )
+    types = {"StartToolResult": "ompt_start_tool_result_t"}
+    assert (
+        check(SOURCES / "ompt/abi.rs", "ompt.h", ["."], types, lambda it: f"ompt_{it.lower()}", str)
+        > 30
+    )
+
+
 def test_nvtx():
     types = {"Callbacks": "NvtxExportTableCallbacks", "EventAttributes": "nvtxEventAttributes_t"}
     fields = {"struct_size": "struct_size", "get_module_function_table": "GetModuleFunctionTable"}

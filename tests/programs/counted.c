@@ -58,6 +58,9 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 300; ++i) pthread_create(threads, NULL, passer_by, NULL), pthread_join(threads[0], NULL);
         region("after", 3000);
     }
+    MODE("named") {
+        for (int i = 2; i < argc; ++i) region(argv[i], 1);
+    }
     MODE("fork") {
         wakeline_push("parent");
         if (fork() == 0) region("child", 4000), exit(0);

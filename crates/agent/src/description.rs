@@ -101,6 +101,7 @@ pub fn describe(start: &Start) -> Metadata {
         devices: Default::default(),
         versions: versions.map(|(name, version)| (name.into(), version)).into(),
         environment,
+        origins: BTreeMap::new(),
     }
 }
 

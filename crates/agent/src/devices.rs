@@ -30,6 +30,7 @@ pub fn take_if_unknown(process: &Process) {
 
 /// Says whether use is traced after all.
 pub fn set_traced(process: &Process, is_traced: bool) {
+    process.traces_gpu.fetch_or(is_traced, std::sync::atomic::Ordering::Relaxed);
     change(process, |devices| {
         devices
             .iter_mut()

@@ -19,7 +19,7 @@ use crate::arrays::Arrays;
 use crate::lifecycle::fork_canary::Canary;
 use crate::sites::Catalog;
 use crate::thread::{Threads, shielded};
-use crate::{description, devices, lifecycle};
+use crate::{description, devices, lifecycle, sources};
 
 pub struct Process {
     pub log: Arc<LogFile>,
@@ -28,6 +28,8 @@ pub struct Process {
     pub threads: Mutex<Threads>,
     pub folder: ProcessFolder,
     pub canary: Canary,
+    /// Whether a source is recording the operations of GPUs.
+    pub traces_gpu: AtomicBool,
     pid: u32,
     metadata: Mutex<Metadata>,
     has_inventory: AtomicBool,
@@ -56,6 +58,7 @@ impl Process {
         if STATE.compare_exchange(UNOPENED, OPENING, Acquire, Acquire).is_ok() {
             match std::panic::catch_unwind(Self::open) {
                 Ok(Ok(process)) => {
+                    sources::ompt::note_gaps(&process);
                     PROCESS.store(Box::leak(Box::new(process)), Release);
                     lifecycle::signals::arm();
                 }
@@ -149,6 +152,7 @@ impl Process {
             threads: Mutex::default(),
             has_inventory,
             canary: Canary::new(),
+            traces_gpu: AtomicBool::new(false),
             warned: Mutex::default(),
             pid: metadata.identity.pid,
             metadata: Mutex::new(metadata),
@@ -180,7 +184,7 @@ fn join_recording(metadata: &Metadata) -> Result<Recording, Error> {
 }
 
 /// For the few things that cannot go into the recording.
-fn say(message: &str) {
+pub fn say(message: &str) {
     let line = format!("wakeline: {message}\n");
     // A closed pipe or a file at its size limit must not cost the program its life.
     lifecycle::signals::without_raising([libc::SIGPIPE, libc::SIGXFSZ], || {

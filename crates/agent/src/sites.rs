@@ -1,5 +1,6 @@
 //! Numbering labels. They are told apart by content, because Kokkos reuses one address for many.
 
+use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ffi::c_char;
 use std::hash::BuildHasher;
@@ -7,7 +8,8 @@ use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
-use wakeline_format::log::record::{Payload, Site as SiteRecord};
+use wakeline_format::construct::Construct;
+use wakeline_format::log::record::{Payload, Site as SiteRecord, Text};
 use wakeline_format::log::{LogFile, Role, SiteId, SiteKind, StreamWriter};
 
 use crate::arrays::trigger::Trigger;
@@ -24,6 +26,11 @@ pub struct Site {
 }
 
 impl Site {
+    /// As the report names its row.
+    pub fn name(&self) -> String {
+        wakeline_format::text::decode(&label(self.kind, self.text()))
+    }
+
     pub fn text(&self) -> &[u8] {
         &self.terminated[..self.terminated.len() - 1]
     }
@@ -34,6 +41,15 @@ static SITES: boxcar::Vec<Site> = boxcar::Vec::new();
 
 pub fn by_id(id: SiteId) -> Option<&'static Site> {
     SITES.get(id.0 as usize)
+}
+
+fn label(kind: SiteKind, text: &[u8]) -> Cow<'_, [u8]> {
+    match kind {
+        SiteKind::Parallel | SiteKind::Target => {
+            Construct::read(Text(text)).name().into_bytes().into()
+        }
+        _ => text.into(),
+    }
 }
 
 fn hash(kind: SiteKind, text: &[u8]) -> u64 {
@@ -78,7 +94,9 @@ impl Catalog {
             return None;
         }
         let terminated = [text, &[0]].concat().into();
-        let trigger = settings().wishes().and_then(|wishes| Trigger::for_site(wishes, kind, text));
+        let trigger = settings()
+            .wishes()
+            .and_then(|wishes| Trigger::for_site(wishes, kind, &label(kind, text)));
         let site =
             &SITES[SITES.push_with(|id| Site { id: SiteId(id as u32), kind, trigger, terminated })];
         self.define(site).then_some(site)

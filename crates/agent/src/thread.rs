@@ -16,6 +16,7 @@ use crate::counting::{Boundary, Counting};
 use crate::lifecycle;
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
+use crate::sources::ompt;
 
 pub struct Thread {
     pub stream: StreamWriter,
@@ -28,6 +29,7 @@ pub struct Thread {
     pub wishes: Option<&'static Wishes>,
     /// The Kokkos allocation that this thread made last, until its next kernel or region.
     pub unsettled: Option<u64>,
+    pub openmp: ompt::State,
     counting: Option<Box<Counting>>,
     sites: SiteCache,
     clock: Clock,
@@ -160,9 +162,14 @@ impl Thread {
     /// With no site the stream stops, since the span's end would close another.
     #[inline(always)]
     pub fn begin_unwatched(&mut self, site: Option<SiteId>, lane: Lane) {
+        self.begin_at(self.now(), site, lane);
+    }
+
+    #[inline(always)]
+    pub fn begin_at(&mut self, time: Ticks, site: Option<SiteId>, lane: Lane) {
         self.count(Boundary::Begin);
         match site {
-            Some(site) => self.stream.begin(self.now(), site, lane),
+            Some(site) => self.stream.begin(time, site, lane),
             None => self.stream.stop(),
         }
     }
@@ -181,11 +188,16 @@ impl Thread {
 
     #[inline(always)]
     pub fn end(&mut self, lane: Lane) {
+        self.end_at(self.now(), lane);
+    }
+
+    #[inline(always)]
+    pub fn end_at(&mut self, time: Ticks, lane: Lane) {
         self.count(Boundary::End);
         if lane == Lane::KERNEL {
             self.is_in_kernel = false;
         }
-        self.stream.end(self.now(), lane);
+        self.stream.end(time, lane);
     }
 
     #[inline(always)]
@@ -235,6 +247,7 @@ impl Thread {
             open_kernels: (0, 0),
             wishes: lifecycle::settings().wishes(),
             unsettled: None,
+            openmp: ompt::State::default(),
             counting: Counting::new(process, id, &mut sites),
             sites,
             clock: process.log.clock(),

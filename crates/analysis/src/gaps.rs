@@ -12,14 +12,14 @@ use crate::report::{End, Warning};
 
 /// Whether the launcher's warning with this code already says why nothing was recorded.
 pub fn explains_silence(code: &str) -> bool {
-    matches!(code, "static-binary" | "setuid-binary" | "foreign-binary")
+    matches!(code, "static-binary" | "setuid-binary" | "foreign-binary" | Warning::LIBGOMP)
 }
 
 pub fn no_source(end: End) -> Warning {
     let message = if end == End::Running {
-        "Nothing has been recorded yet: the program has made no Kokkos, CUDA, NVTX or wakeline.h call."
+        "Nothing has been recorded yet: the program has made no Kokkos, OpenMP, CUDA, NVTX or wakeline.h call."
     } else {
-        "Nothing was recorded: the program made no Kokkos, CUDA, NVTX or wakeline.h call that reached Wakeline. \
+        "Nothing was recorded: the program made no Kokkos, OpenMP, CUDA, NVTX or wakeline.h call that reached Wakeline. \
          If it does use Kokkos, build Kokkos with -DKokkos_ENABLE_LIBDL=ON. If a script or a container starts \
          it, put `wakeline run --` right before the program. To mark regions yourself, see wakeline.h."
     };
@@ -115,4 +115,10 @@ pub fn gpu_records_missing(unanswered: u64) -> Warning {
         counted(unanswered, "kernel")
     );
     Warning::new("gpu-records-missing", message)
+}
+
+pub fn device_time_bound() -> Warning {
+    let message = "The GPU was not traced, so a target region's device time is only an upper bound: from its start \
+                   to its completion. `wakeline doctor` says how to get exact times.";
+    Warning::new("device-time-bound", message)
 }

@@ -7,13 +7,16 @@ pub mod arrays;
 pub mod crash;
 mod distribution;
 mod energy;
+pub mod export;
 mod fold;
 mod gaps;
 pub mod names;
+pub mod origins;
 mod recording;
 pub mod render;
 pub mod report;
 pub mod selection;
+mod symbols;
 pub mod wishes;
 
 pub use recording::{analyse, whereabouts};

@@ -11,7 +11,7 @@ use wakeline_format::log::{Header, Log, read_header};
 use wakeline_format::metadata::{Metadata, Run, SeenEnd};
 
 use crate::energy::{Consumer, Meter, Telemetry};
-use crate::fold::catalog::Catalog;
+use crate::origins::named_catalog;
 use crate::report::{Crash, DumpBrief, End, Kind, Process, Report, Warning};
 use crate::{arrays, crash, fold, gaps, wishes};
 
@@ -31,6 +31,8 @@ pub fn analyse(recording: &Recording) -> Result<Report, Error> {
     let mut folders: Vec<_> = recording.processes()?.into_iter().map(described).collect();
     folders.sort_by_key(|(metadata, _)| (metadata.rank, metadata.started_unix_ns));
 
+    // A process that was recorded says this for itself.
+    warnings.retain(|warning| warning.code != Warning::LIBGOMP || folders.is_empty());
     // `exec` keeps a process's identity, and only its last program saw its end.
     let successor = |index: usize| {
         folders[index + 1..].iter().find(|(later, _)| later.identity == folders[index].0.identity)
@@ -137,7 +139,8 @@ fn read_process(
         how_it_ended(run, &metadata.identity, &log.header, running)
     };
     let until = seen.map_or(0, |seen| log.timebase.ns_at_monotonic(seen.monotonic_ns));
-    let (catalog, end) = (Catalog::read(&log), seen.map_or(End::Unknown, |seen| seen.end));
+    let (catalog, end) =
+        (named_catalog(folder, metadata, &log), seen.map_or(End::Unknown, |seen| seen.end));
     let (mut process, mut warnings) = fold::fold(&log, &catalog, metadata, end, until, meter);
     warnings.extend(gaps::of_log(&log, &folder.log_path()));
 
@@ -169,25 +172,25 @@ fn read_process(
 /// A worker thread has nothing open of its own: it runs a kernel that another thread began.
 pub fn whereabouts(folder: &ProcessFolder, thread: u32) -> Option<(String, u64)> {
     let log = Log::open(&folder.log_path()).ok()?;
+    let metadata = folder.metadata().ok()?;
     let (process, _) = fold::fold(
         &log,
-        &Catalog::read(&log),
-        &folder.metadata().ok()?,
+        &named_catalog(folder, &metadata, &log),
+        &metadata,
         End::Running,
         0,
         Meter::default(),
     );
     let own = process.open_elsewhere.iter().find(|spans| spans.thread == thread);
-    let innermost_of = |kinds: &[Kind]| {
-        let row =
-            |name| process.rows.iter().find(|row| row.name == name && kinds.contains(&row.kind));
+    let innermost_of = |is_wanted: fn(Kind) -> bool| {
+        let row = |name| process.rows.iter().find(|row| row.name == name && is_wanted(row.kind));
         own.map_or(&process.open, |spans| &spans.open)
             .iter()
             .rev()
             .find_map(|name| row(name.as_str()))
     };
-    let row = innermost_of(&[Kind::For, Kind::Reduce, Kind::Scan])
-        .or_else(|| innermost_of(&[Kind::Region]))?;
+    let row =
+        innermost_of(Kind::is_kernel).or_else(|| innermost_of(|kind| kind == Kind::Region))?;
     Some((row.name.clone(), row.count))
 }
 

@@ -8,6 +8,7 @@ use wakeline_device::inventory::Device;
 use wakeline_device::telemetry;
 use wakeline_format::crash::Frame;
 use wakeline_format::dump::When;
+use wakeline_format::log::record;
 pub use wakeline_format::metadata::{End, Warning};
 
 #[derive(Debug, Serialize)]
@@ -28,6 +29,7 @@ pub struct Process {
     pub pid: u32,
     pub rank: Option<u32>,
     pub command: Vec<String>,
+    pub started_unix_ns: u64,
     pub wall_ns: u64,
     pub lost_events: u64,
     pub end: End,
@@ -72,9 +74,19 @@ pub enum Kind {
     Copy,
     Fence,
     Section,
+    Parallel,
+    Target,
+    TargetData,
     Kernel,
     Wait,
     Unmarked,
+}
+
+impl Kind {
+    /// Whether it is the program's own computing, as a crash or a snapshot is placed by.
+    pub fn is_kernel(self) -> bool {
+        matches!(self, Self::For | Self::Reduce | Self::Scan | Self::Parallel | Self::Target)
+    }
 }
 
 impl From<Kind> for &str {
@@ -87,6 +99,9 @@ impl From<Kind> for &str {
             Kind::Copy => "copy",
             Kind::Fence => "fence",
             Kind::Section => "section",
+            Kind::Parallel => "parallel",
+            Kind::Target => "target",
+            Kind::TargetData => "target-data",
             Kind::Kernel => "kernel",
             Kind::Wait => "wait",
             Kind::Unmarked => "unmarked",
@@ -118,6 +133,8 @@ pub struct Row {
     pub energy_j: Option<f64>,
     pub gpu_energy_j: Option<f64>,
     pub cpu_energy_j: Option<f64>,
+    /// What the GPUs drew while its operations ran, hidden or not. It stands outside the sum.
+    pub device_energy_j: Option<f64>,
     /// True when its calls are shorter than the time between two samples.
     pub energy_is_estimate: bool,
     pub counters: BTreeMap<String, Count>,
@@ -127,6 +144,75 @@ pub struct Row {
     pub counted_kernels: Option<u64>,
     pub roofline: Option<Box<Roofline>>,
     pub location: Option<String>,
+    pub team: Option<Box<Team>>,
+    pub offload: Option<Box<Offload>>,
+}
+
+/// Of a row's parallel regions that had more than one thread. Times are added up over the threads.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Team {
+    /// The most that any had.
+    pub threads: u64,
+    pub work_ns: u64,
+    /// At barriers, and for the region to start.
+    pub barrier_wait_ns: u64,
+    /// How much longer the busiest thread worked than the mean, as a share of the mean.
+    pub imbalance: f64,
+    #[serde(skip)]
+    busiest_and_mean: (f64, f64),
+}
+
+impl Team {
+    pub(crate) fn add(&mut self, threads: u64, ns: u64, work: u64, most_work: u64) {
+        self.threads = self.threads.max(threads);
+        self.work_ns = self.work_ns.saturating_add(work);
+        self.barrier_wait_ns =
+            self.barrier_wait_ns.saturating_add(ns.saturating_mul(threads).saturating_sub(work));
+        let (busiest, mean) = &mut self.busiest_and_mean;
+        (*busiest, *mean) =
+            (*busiest + most_work as f64, *mean + work as f64 / threads.max(1) as f64);
+        self.imbalance = (*busiest / mean.max(1.0) - 1.0).max(0.0);
+    }
+}
+
+/// Of a row's OpenMP target constructs.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Offload {
+    pub devices: BTreeSet<u32>,
+    /// The least exact way in which any of its device time was found.
+    pub timing: Timing,
+    /// How many calls were deferred.
+    pub nowait: u64,
+    /// From each one's start to its completion.
+    pub in_flight_ns: u64,
+    /// The share of that in which the GPU ran its operations, where those were traced.
+    pub gpu_load: Option<f64>,
+    pub bytes_to_device: u64,
+    pub bytes_to_host: u64,
+    pub bytes_between_devices: u64,
+}
+
+/// Where device time comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Timing {
+    /// The vendor's record of each operation.
+    #[default]
+    Traced,
+    /// The region's own span, on a device that is the host's processor.
+    Span,
+    /// The time in flight, of which the device worked for an unknown part.
+    Bound,
+}
+
+impl Timing {
+    pub(crate) fn from_code(code: u32) -> Self {
+        match code {
+            record::Offload::TRACED => Self::Traced,
+            record::Offload::SPAN => Self::Span,
+            _ => Self::Bound,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -227,6 +313,7 @@ pub struct OpenSpans {
 pub struct GpuUse {
     /// As the process numbers its devices.
     pub device: u32,
+    pub timing: Timing,
     pub operations: u64,
     pub busy_ns: u64,
     pub idle_ns: u64,
@@ -239,7 +326,7 @@ pub struct Transfer {
     pub name: String,
     pub count: u64,
     pub bytes: u64,
-    pub device_ns: u64,
+    pub device_ns: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -18,7 +18,7 @@ pub fn unmet(wishes: &Wishes, processes: &[Process]) -> Vec<Warning> {
         processes
             .iter()
             .flat_map(|process| &process.rows)
-            .filter(|row| matches!(row.kind, Kind::Region | Kind::For | Kind::Reduce | Kind::Scan))
+            .filter(|row| row.kind == Kind::Region || row.kind.is_kernel())
     };
     // A process can die in a snapshot, before the kernel has ever begun.
     let snapped = processes

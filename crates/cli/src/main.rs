@@ -29,6 +29,8 @@ enum Command {
     Report(commands::report::Arguments),
     /// List the arrays that were dumped, or show one
     Dump(commands::dump::Arguments),
+    /// Write a recording in another tool's format
+    Export(commands::export::Arguments),
     /// Print the variables that attach the recorder without `run`
     Env(commands::env::Arguments),
     /// Describe this machine and its GPUs
@@ -65,6 +67,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => commands::run::run(arguments),
         Command::Report(arguments) => commands::report::run(arguments),
         Command::Dump(arguments) => commands::dump::run(arguments),
+        Command::Export(arguments) => commands::export::run(arguments),
         Command::Env(arguments) => commands::env::run(arguments),
         Command::Devices(arguments) => commands::devices::run(arguments),
         Command::Counters(arguments) => commands::counters::run(arguments),

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 pub struct Object<'a> {
     /// Empty for the program itself.
     pub path: &'a Path,
-    bias: usize,
+    /// What the process adds to the file's own addresses.
+    pub bias: usize,
     headers: &'a [libc::Elf64_Phdr],
 }
 
@@ -69,13 +70,25 @@ pub fn named(prefix: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// The object that an address lies in.
-pub fn containing(address: usize) -> Option<PathBuf> {
-    let mut path = None;
+/// The file that an address lies in, and the address as that file's symbols count it.
+pub fn locate(address: usize) -> Option<(PathBuf, usize)> {
+    let mut found = None;
     visit(|object| {
-        path =
-            object.segments().any(|segment| segment.contains(&address)).then(|| object.path.into());
-        if path.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        let is_inside = object.segments().any(|segment| segment.contains(&address));
+        found = is_inside.then(|| (object.path.into(), address.wrapping_sub(object.bias)));
+        if is_inside { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-    path
+    found
+}
+
+/// A symbol as a loaded library would find it: in itself, or in what it depends on.
+pub fn symbol_in(library: &Path, name: &CStr) -> Option<usize> {
+    let path = [library.as_os_str().as_bytes(), &[0]].concat();
+    // SAFETY: both are C strings, and nothing new is loaded. The library is held from now on, as it
+    // must be for the address to stay good.
+    let address = unsafe {
+        let handle = libc::dlopen(path.as_ptr().cast(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        (!handle.is_null()).then(|| libc::dlsym(handle, name.as_ptr()).addr())
+    };
+    address.filter(|address| *address != 0)
 }

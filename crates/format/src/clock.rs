@@ -78,8 +78,13 @@ impl Timebase {
 
     #[inline]
     pub fn ns(&self, time: Ticks) -> u64 {
-        let ticks = u128::from(time.0.saturating_sub(self.start.ticks.0));
-        Self::plausible((ticks * u128::from(self.rate)) >> Self::SHIFT)
+        self.ns_in(time.0.saturating_sub(self.start.ticks.0))
+    }
+
+    /// Of a duration.
+    #[inline]
+    pub fn ns_in(&self, ticks: u64) -> u64 {
+        Self::plausible((u128::from(ticks) * u128::from(self.rate)) >> Self::SHIFT)
     }
 
     pub fn ns_at_monotonic(&self, monotonic_ns: u64) -> u64 {

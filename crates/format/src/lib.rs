@@ -5,6 +5,7 @@
 pub mod array;
 pub mod channel;
 pub mod clock;
+pub mod construct;
 pub mod crash;
 pub mod dump;
 pub mod element;

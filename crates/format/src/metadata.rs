@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::construct::Origin;
 use crate::dump::Wishes;
 use crate::identity::Identity;
 
@@ -68,6 +69,15 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// Both the launcher and the agent can find this out.
+    pub fn libgomp() -> Self {
+        let message = "OpenMP regions are not recorded, because GCC's runtime libgomp has no tools interface. \
+                   GPU kernels still are. Build with clang, or mark regions with wakeline.h.";
+        Self::new(Self::LIBGOMP, message)
+    }
+
+    pub const LIBGOMP: &str = "openmp-libgomp";
+
     pub fn new(code: &str, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into() }
     }
@@ -93,6 +103,10 @@ pub struct Metadata {
     pub devices: Devices,
     pub versions: BTreeMap<String, String>,
     pub environment: BTreeMap<String, String>,
+    /// Of the OpenMP constructs that the log has only addresses for. The supervisor looks them up
+    /// at the end, while the program's files are still as they were.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub origins: BTreeMap<String, Origin>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

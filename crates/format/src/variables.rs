@@ -14,3 +14,5 @@ pub const ARRAYS: &str = "WAKELINE_ARRAYS";
 pub const COUNTERS: &str = "WAKELINE_COUNTERS";
 /// Globs of the only GPU kernels to count, one on each line.
 pub const COUNTED_KERNELS: &str = "WAKELINE_COUNTERS_KERNEL";
+/// The tools that an OpenMP runtime tries, when none is loaded already.
+pub const OPENMP_TOOLS: &str = "OMP_TOOL_LIBRARIES";

@@ -211,6 +211,37 @@ pub fn declare(
     }
 }
 
+/// A device's copy of an array that was declared on the host gets its label, type and shape.
+pub fn allocate_copy(
+    thread: &mut Thread,
+    [space, label]: [&[u8]; 2],
+    original: u64,
+    address: u64,
+    bytes: u64,
+) {
+    let arrays = &thread.process.arrays;
+    let declared =
+        lock(arrays).live.get(&(Allocate::API, original)).and_then(|entry| entry.found.clone());
+    let declared = declared.filter(|found| found.bytes == bytes);
+    allocate(
+        thread,
+        Allocate::OPENMP,
+        space,
+        declared.as_ref().map_or(label, |found| found.label.as_bytes()),
+        address,
+        bytes,
+    );
+    if let (Some(found), Some(entry)) =
+        (declared, lock(arrays).live.get_mut(&(Allocate::OPENMP, address)))
+    {
+        entry.found = Some(Box::new(Found {
+            space: wakeline_format::text::decode(space),
+            data: address,
+            ..*found
+        }));
+    }
+}
+
 /// The thread's last View is complete by its next event. Its header is read then, before the bug
 /// that the user is hunting can overwrite it. A header on a GPU may still be on its way there.
 #[inline]

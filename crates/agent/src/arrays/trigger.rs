@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use wakeline_format::channel::Occasion;
 use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
 use wakeline_format::log::{Lane, SiteId, SiteKind};
-use wakeline_format::text::{decode, glob_matches};
+use wakeline_format::text::glob_matches;
 
 use super::{dump, snapshot};
 use crate::process::lock;
@@ -24,7 +24,15 @@ pub struct Trigger {
 
 impl Trigger {
     pub fn for_site(wishes: &Wishes, kind: SiteKind, label: &[u8]) -> Option<Box<Self>> {
-        if !matches!(kind, SiteKind::Region | SiteKind::For | SiteKind::Reduce | SiteKind::Scan) {
+        if !matches!(
+            kind,
+            SiteKind::Region
+                | SiteKind::For
+                | SiteKind::Reduce
+                | SiteKind::Scan
+                | SiteKind::Parallel
+                | SiteKind::Target
+        ) {
             return None;
         }
         let matches = |glob: &String| glob_matches(glob.as_bytes(), label);
@@ -93,7 +101,7 @@ fn fire(
             process,
             &mut arrays,
             wishes,
-            Occasion::Moment { kernel: decode(site.text()), call },
+            Occasion::Moment { kernel: site.name(), call },
             false,
         );
     }

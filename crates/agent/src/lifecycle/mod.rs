@@ -1,5 +1,6 @@
 //! The moments of a process's life that concern the agent: its load, forks, signals and the end.
 
+pub mod detour;
 pub mod ending;
 mod fault;
 pub mod fork_canary;
@@ -19,7 +20,7 @@ use wakeline_format::dump::Wishes;
 use wakeline_format::variables;
 
 use crate::process::Process;
-use crate::{counting, heap, thread};
+use crate::{counting, heap, sources, thread};
 
 /// Read once, because the program may change its environment or its directory.
 pub struct Settings {
@@ -103,6 +104,7 @@ extern "C" fn load() {
         next::find_all();
         settings();
         counting::start();
+        sources::ompt::look_for_libgomp();
         ending::watch();
         stacks::provide();
         // SAFETY: the handler stays loaded for the life of the process.

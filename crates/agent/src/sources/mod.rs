@@ -4,6 +4,7 @@ mod api;
 mod cupti;
 mod kokkos;
 mod nvtx;
+pub mod ompt;
 
 use std::ffi::{CStr, c_char};
 

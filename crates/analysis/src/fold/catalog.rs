@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use wakeline_format::construct::{Construct, Origin};
 use wakeline_format::log::record::{Record, Text};
 use wakeline_format::log::{Log, Role, SiteId, SiteKind};
 
@@ -16,6 +17,7 @@ pub struct Catalog {
     pub notes: Vec<Warning>,
     pub independent_queues: HashSet<u32>,
     pub fault: Option<GpuFault>,
+    pub origins: BTreeMap<String, Origin>,
 }
 
 #[derive(Clone)]
@@ -68,6 +70,22 @@ impl Catalog {
             .iter()
             .filter(|site| site.kind == SiteKind::Allocation)
             .map(|site| site.parts::<2>()[1].clone())
+    }
+
+    pub fn constructs(&self) -> impl Iterator<Item = Construct> {
+        self.sites.iter().filter_map(|site| self.construct(site))
+    }
+
+    pub fn construct(&self, site: &Site) -> Option<Construct> {
+        matches!(site.kind, SiteKind::Parallel | SiteKind::Target | SiteKind::TargetData).then(
+            || {
+                let construct = Construct::read(Text(&site.text));
+                self.origins
+                    .get(&construct.key())
+                    .cloned()
+                    .map_or(construct.clone(), |origin| Construct { origin, ..construct })
+            },
+        )
     }
 
     pub fn host_counters(&self) -> Vec<String> {

@@ -8,9 +8,9 @@ use wakeline_format::log::{Log, Role, SiteKind};
 
 use super::schedule::Scheduled;
 use super::stack::Frame;
-use super::sweep::{Running, Wait};
+use super::sweep::{Launcher, Running, Wait};
 use super::tree::{NodeId, ROOT, Tree};
-use crate::report::{GpuUse, Transfer};
+use crate::report::{GpuUse, Timing, Transfer};
 
 /// A launch is remembered for at least this many later ones, far more than a GPU's queues hold.
 const LAUNCHES_KEPT: usize = 200_000;
@@ -36,6 +36,7 @@ struct Launched {
     landing: Landing,
     number: u64,
     is_certain: bool,
+    launcher: Launcher,
 }
 
 /// What a launch's operations add to.
@@ -59,7 +60,7 @@ struct Usage {
 }
 
 impl Devices {
-    pub fn launch(&mut self, tree: &mut Tree, frame: Frame, launch: Launch) {
+    pub fn launch(&mut self, tree: &mut Tree, frame: Frame, launch: Launch, launcher: Launcher) {
         let landing = if !frame.is_row {
             Landing::Label
         } else if tree.catalog.site(frame.site).kind == SiteKind::DeviceGraph {
@@ -80,7 +81,7 @@ impl Devices {
         let is_certain = launch.certainty == Launch::CERTAIN;
         self.recent.insert(
             launch.correlation,
-            Launched { node: frame.node, landing, number: self.launches, is_certain },
+            Launched { node: frame.node, landing, number: self.launches, is_certain, launcher },
         );
     }
 
@@ -129,6 +130,7 @@ impl Devices {
             landing: Landing::Children,
             number: self.launches,
             is_certain: false,
+            launcher: Launcher { thread: u32::MAX, task: 0 },
         };
         let launched = self.find(operation.correlation).unwrap_or(unknown);
         if launched.is_certain {
@@ -148,11 +150,11 @@ impl Devices {
             if launched.landing != Landing::Label {
                 tree.row_of(node).add_bytes(operation.bytes);
             }
-            let new = || Transfer { name: site.name(), count: 0, bytes: 0, device_ns: 0 };
+            let new = || Transfer { name: site.name(), count: 0, bytes: 0, device_ns: Some(0) };
             let transfer = self.transfers.entry(operation.site.0).or_insert_with(new);
             transfer.count += 1;
             transfer.bytes = transfer.bytes.saturating_add(operation.bytes);
-            transfer.device_ns = transfer.device_ns.saturating_add(duration);
+            transfer.device_ns = transfer.device_ns.map(|sum| sum.saturating_add(duration));
         }
 
         let end = start + duration;
@@ -174,11 +176,20 @@ impl Devices {
             queue: operation.queue,
             is_independent,
             launch: launched.number,
+            launcher: launched.launcher,
         }
     }
 
     pub fn pass(&mut self, wait: Wait) {
-        self.passed.insert((wait.scope, wait.context, wait.queue), wait);
+        if wait.scope <= Await::EVENT {
+            self.passed.insert((wait.scope, wait.context, wait.queue), wait);
+        }
+    }
+
+    /// A place among all launches, for an operation that has no record of its own.
+    pub fn next_launch(&mut self) -> u64 {
+        self.launches += 1;
+        self.launches
     }
 
     /// The kernels that have no times, and that no wait had seen finish.
@@ -202,13 +213,21 @@ impl Devices {
                 let Record::Untimed(Untimed { site, correlation, context, queue }) = record else {
                     continue;
                 };
-                let Some(Launched { node, landing, number, .. }) = self.find(correlation) else {
+                let Some(Launched { node, landing, number, launcher, .. }) = self.find(correlation)
+                else {
                     continue;
                 };
                 let is_independent = tree.catalog.independent_queues.contains(&queue);
-                let operation =
-                    Running { end: 0, node, context, queue, is_independent, launch: number };
-                if self.passed.values().any(|wait| wait.covers(&operation)) {
+                let operation = Running {
+                    end: 0,
+                    node,
+                    context,
+                    queue,
+                    is_independent,
+                    launch: number,
+                    launcher,
+                };
+                if self.passed.values().any(|wait| wait.covers(&operation, &Default::default())) {
                     suspects.remove(&(number, 0));
                 } else if landing == Landing::Children
                     && tree.catalog.site(site).kind == SiteKind::DeviceKernel
@@ -231,6 +250,7 @@ impl Devices {
     pub fn finish(self, wall: u64) -> (Vec<GpuUse>, Vec<Transfer>) {
         let gpus = self.usage.into_iter().map(|(device, usage)| GpuUse {
             device,
+            timing: Timing::Traced,
             operations: usage.operations,
             busy_ns: usage.busy,
             idle_ns: wall.saturating_sub(usage.busy),

@@ -4,6 +4,7 @@ pub mod catalog;
 mod counts;
 mod device;
 mod memory;
+mod offload;
 mod replay;
 mod schedule;
 mod stack;
@@ -20,7 +21,7 @@ use self::catalog::Catalog;
 use self::replay::Replay;
 use crate::energy::Meter;
 use crate::gaps;
-use crate::report::{End, Event, GpuFault, OpenSpans, Process, Warning};
+use crate::report::{End, Event, GpuFault, OpenSpans, Process, Timing, Warning};
 
 /// Wall time runs to `until` nanoseconds, or to the last event if that is later.
 pub fn fold(
@@ -34,7 +35,17 @@ pub fn fold(
     let (memory, last_allocation) = memory::spaces(log, catalog);
     let mut replay = Replay::new(log, catalog, metadata.identity.pid, meter);
     let (wall_ns, open) = replay.run(until.max(last_allocation));
-    let Replay { mut tree, devices, marks, stray_pops, threads, reference, sweep, .. } = replay;
+    let Replay {
+        mut tree,
+        devices,
+        offloads,
+        marks,
+        stray_pops,
+        threads,
+        reference,
+        mut sweep,
+        ..
+    } = replay;
 
     let mut open: Vec<_> = (threads.iter().zip(open))
         .map(|(thread, nodes)| {
@@ -46,6 +57,10 @@ pub fn fold(
     open.retain(|spans| !spans.open.is_empty());
 
     let mut warnings = catalog.notes.clone();
+    // Kokkos's kernels are what the regions would have been.
+    warnings.retain(|warning| {
+        warning.code != Warning::LIBGOMP || !catalog.sources.contains_key("kokkos")
+    });
     // A forked child rightly pops what its parent pushed.
     if stray_pops.count > 0 && !metadata.forked {
         let after = stray_pops.first_after.map(|node| tree.row_of(node).name.clone());
@@ -72,13 +87,20 @@ pub fn fold(
         .fault
         .clone()
         .map(|fault| GpuFault { kernels: devices.suspects(log, &mut tree), ..fault });
-    let (gpus, transfers) = devices.finish(wall_ns);
+    let (mut gpus, mut transfers) = devices.finish(wall_ns);
+    let (untraced, untraced_transfers) = offloads.finish(&mut tree, &mut sweep, wall_ns);
+    warnings.extend(
+        untraced.iter().any(|device| device.timing == Timing::Bound).then(gaps::device_time_bound),
+    );
+    gpus.extend(untraced);
+    transfers.extend(untraced_transfers);
     let (rows, tree) = totals::add_up(tree, &sweep.meter);
     let process = Process {
         host: metadata.host.clone(),
         pid: metadata.identity.pid,
         rank: metadata.rank,
         command: metadata.command.clone(),
+        started_unix_ns: metadata.started_unix_ns,
         wall_ns,
         lost_events: log.header.lost_events,
         end,

@@ -6,13 +6,14 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use wakeline_format::log::record::Record;
-use wakeline_format::log::{Cursor, Flag, Log, Role, SiteId, Stream};
+use wakeline_format::log::{Cursor, Flag, Lane, Log, Role, SiteId, Stream};
 
 use super::catalog::Catalog;
 use super::device::Devices;
+use super::offload::Offloads;
 use super::schedule::Schedule;
 use super::stack::Stack;
-use super::sweep::{Position, Sweep};
+use super::sweep::{Position, Sweep, Wait};
 use super::tree::{NodeId, ROOT, Tree};
 use crate::energy::Meter;
 
@@ -22,6 +23,7 @@ const CLOCK_TOLERANCE: u64 = 1_000_000;
 pub struct Replay<'a> {
     pub tree: Tree<'a>,
     pub devices: Devices,
+    pub offloads: Offloads,
     pub marks: HashMap<SiteId, u64>,
     pub stray_pops: StrayPops,
     pub threads: Vec<Thread>,
@@ -59,6 +61,7 @@ impl<'a> Replay<'a> {
         Self {
             tree: Tree::new(catalog),
             devices: Devices::default(),
+            offloads: Offloads::default(),
             marks: HashMap::default(),
             stray_pops: StrayPops::default(),
             threads: log
@@ -171,13 +174,22 @@ impl<'a> Replay<'a> {
             Record::Begin { time, site, lane } => {
                 let time = reach(time, stack, tree);
                 stack.begin(tree, time, site, lane);
+                if lane == Lane::TASK_WAIT {
+                    stack.wait_for(Wait::BARRIER);
+                }
             }
             Record::End { time, lane } => {
                 let time = reach(time, stack, tree);
-                if let Some(wait) = stack.take_wait().filter(|_| !std::mem::take(has_failed)) {
-                    self.devices.pass(wait);
+                let was_open = stack.end(tree, time, lane);
+                while let Some(wait) = stack.take_ended_wait() {
+                    if !std::mem::take(has_failed) {
+                        self.devices.pass(wait);
+                    }
                 }
-                if !stack.end(tree, time, lane) && !lane.is_call() {
+                if lane == Lane::TARGET {
+                    self.advance(time);
+                    self.offloads.end(&mut self.tree, &mut self.sweep, thread as u32, time);
+                } else if !was_open && !lane.is_call() {
                     if self.stray_pops.count == 0 {
                         self.stray_pops.first_after = stack.last_region;
                     }
@@ -187,6 +199,10 @@ impl<'a> Replay<'a> {
             Record::Stopped(stopped) => {
                 let time = reach(stopped.time, stack, tree);
                 stack.abandon(tree, time);
+                if self.log.header.has(Flag::Interleaved) {
+                    self.advance(time);
+                    self.offloads.end(&mut self.tree, &mut self.sweep, thread as u32, time);
+                }
             }
             Record::SectionStart(start) => {
                 let (time, node) = (reach(start.time, stack, tree), tree.child(ROOT, start.site));
@@ -211,15 +227,69 @@ impl<'a> Replay<'a> {
             Record::Counted(counted) => tree.row_of(stack.position().node).counts.add(counted),
             Record::Launch(launch) => {
                 if let Some(frame) = stack.top() {
-                    self.devices.launch(tree, frame, launch);
+                    self.devices.launch(tree, frame, launch, self.offloads.launcher(thread as u32));
                 }
             }
             Record::Refused(refused) => {
                 *has_failed = stack.position().wait.is_some();
                 self.devices.forget(refused.correlation);
             }
-            Record::Await(wait) => stack.wait_for(self.devices.wait(wait)),
+            Record::Await(wait) => {
+                stack.wait_for(self.devices.wait(wait));
+                if self.reference == Some(thread) {
+                    self.offloads.choose_awaited(
+                        thread as u32,
+                        wait.scope,
+                        &mut self.sweep.awaited_tasks,
+                    );
+                }
+            }
             Record::EventSet(set) => self.devices.set_event(set),
+            other => self.play_openmp(thread, other),
+        }
+    }
+
+    fn play_openmp(&mut self, index: usize, record: Record) {
+        let (thread, timebase, stack) =
+            (index as u32, self.log.timebase, &mut self.threads[index].stack);
+        match (record, stack.top()) {
+            (Record::Defer(it), _) => {
+                self.last_event = self.last_event.max(timebase.ns(it.time));
+                self.offloads.defer(thread, it.task, stack.parent());
+            }
+            (Record::Resume(it), _) => stack.adoptive = self.offloads.resume(thread, it.task),
+            (Record::Finish(it), _) => {
+                let time = timebase.ns(it.time);
+                self.last_event = self.last_event.max(time);
+                self.advance(time);
+                self.offloads.finish_task(&mut self.tree, &mut self.sweep, it.task, time);
+            }
+            (Record::Follows(it), _) => self.offloads.follow(
+                it,
+                (self.reference == Some(index)).then_some(&mut self.sweep.awaited_tasks),
+            ),
+            (Record::Offload(it), Some(frame)) => {
+                self.advance(frame.begin);
+                let wait = self.offloads.begin(
+                    (&mut self.tree, &mut self.sweep, &mut self.devices),
+                    thread,
+                    frame,
+                    it,
+                );
+                self.threads[index].stack.wait_for(wait);
+            }
+            (Record::Moved(it), Some(frame)) => {
+                self.offloads.add_transfer(&mut self.tree, frame, it, timebase.ns_in(it.ticks))
+            }
+            (Record::Team(it), Some(frame)) => {
+                let [ns, work, most_work] =
+                    [it.ticks, it.work, it.most_work].map(|ticks| timebase.ns_in(ticks));
+                self.tree
+                    .row_of(frame.node)
+                    .team
+                    .get_or_insert_default()
+                    .add(it.threads, ns, work, most_work);
+            }
             _ => {}
         }
     }

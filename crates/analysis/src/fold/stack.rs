@@ -8,8 +8,10 @@ use super::tree::{NodeId, ROOT, Tree};
 pub struct Stack {
     frames: Vec<Frame>,
     open_in_lane: [u32; Lane::COUNT],
-    /// What the innermost span waits for. A wait has nothing inside it.
-    wait: Option<Wait>,
+    /// What open spans wait for, each with the number of frames up to its own.
+    waits: Vec<(usize, Wait)>,
+    /// Where the next span belongs, if not under the innermost.
+    pub adoptive: Option<Parent>,
     pub last_region: Option<NodeId>,
 }
 
@@ -17,44 +19,68 @@ pub struct Stack {
 pub struct Frame {
     pub node: NodeId,
     pub site: SiteId,
-    /// False for a call to the GPU from within a kernel, copy or fence, which is a part of that
-    /// row and not a second one.
+    /// False for a call to a device from within a kernel, copy, fence or target region, which is a
+    /// part of that row and not a second one.
     pub is_row: bool,
     lane: Lane,
-    begin: u64,
+    pub begin: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Parent {
+    pub node: NodeId,
+    is_call: bool,
 }
 
 impl Stack {
     pub fn new() -> Self {
-        Self { frames: Vec::new(), open_in_lane: [0; Lane::COUNT], wait: None, last_region: None }
+        Self {
+            frames: Vec::new(),
+            open_in_lane: [0; Lane::COUNT],
+            waits: Vec::new(),
+            adoptive: None,
+            last_region: None,
+        }
     }
 
     pub fn top(&self) -> Option<Frame> {
         self.frames.last().copied()
     }
 
+    /// A thread that runs a row inside a wait, as a task at a barrier, is not waiting meanwhile.
     #[inline]
     pub fn position(&self) -> Position<'_> {
+        let is_in_force = |(depth, _): &&(usize, Wait)| {
+            self.frames.iter().skip(*depth).all(|frame| !frame.is_row)
+        };
         Position {
-            node: self.frames.last().map_or(ROOT, |frame| frame.node),
-            wait: self.wait.as_ref(),
+            node: self.parent().node,
+            wait: self.waits.last().filter(is_in_force).map(|(_, wait)| wait),
         }
     }
 
-    /// For a wait that failed, or has ended.
     #[inline]
-    pub fn take_wait(&mut self) -> Option<Wait> {
-        self.wait.take()
+    pub fn parent(&self) -> Parent {
+        self.frames.last().map_or(Parent { node: ROOT, is_call: false }, |top| Parent {
+            node: top.node,
+            is_call: top.lane.is_call(),
+        })
+    }
+
+    #[inline]
+    pub fn take_ended_wait(&mut self) -> Option<Wait> {
+        self.waits.pop_if(|(depth, _)| *depth > self.frames.len()).map(|(_, wait)| wait)
     }
 
     pub fn wait_for(&mut self, wait: Wait) {
-        self.wait = Some(wait);
+        self.waits.pop_if(|(depth, _)| *depth == self.frames.len());
+        self.waits.push((self.frames.len(), wait));
     }
 
     #[inline]
     pub fn begin(&mut self, tree: &mut Tree, time: u64, site: SiteId, lane: Lane) {
-        let parent = self.position().node;
-        let is_row = lane != Lane::DEVICE_CALL || !self.top().is_some_and(|top| top.lane.is_call());
+        let Parent { node: parent, is_call } = self.adoptive.take().unwrap_or(self.parent());
+        let is_row = !(is_call && lane.joins_a_call());
         let node = if is_row { tree.child(parent, site) } else { parent };
         tree.node(node).count += u64::from(is_row);
         self.frames.push(Frame { node, site, is_row, lane, begin: time });
@@ -74,7 +100,7 @@ impl Stack {
 
     /// Ends every span, and returns those that are rows, outermost first.
     pub fn abandon(&mut self, tree: &mut Tree, time: u64) -> Vec<NodeId> {
-        self.wait = None;
+        self.waits.clear();
         let frames = std::mem::take(&mut self.frames);
         frames.iter().for_each(|frame| self.close(tree, *frame, time, false));
         frames.iter().filter(|frame| frame.is_row).map(|frame| frame.node).collect()

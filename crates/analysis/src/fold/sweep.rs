@@ -7,10 +7,11 @@
 //! `hidden`. Shares are whole nanoseconds, and the sums are exact. A slice's energy goes where
 //! its wall time goes.
 
+use foldhash::HashSet;
 use wakeline_format::log::record::Await;
 
 use super::tree::{NodeId, Tree};
-use crate::energy::Meter;
+use crate::energy::{Joules, Meter};
 
 /// Where the reference thread is.
 #[derive(Clone, Copy)]
@@ -21,7 +22,7 @@ pub struct Position<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Wait {
-    /// As in [`Await`], but never an event.
+    /// As in [`Await`], but never an event; or [`Wait::OWN_LAUNCHES`].
     pub scope: u32,
     pub context: u32,
     pub queue: u32,
@@ -37,18 +38,43 @@ pub struct Running {
     pub is_independent: bool,
     /// Its place among all launches.
     pub launch: u64,
+    pub launcher: Launcher,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Launcher {
+    pub thread: u32,
+    /// 0 outside any deferred task.
+    pub task: u64,
+}
+
+impl Running {
+    /// The context of an operation that is known only from a span, and whose end is still to come.
+    pub const SPAN: u32 = u32::MAX;
 }
 
 impl Wait {
-    pub fn covers(&self, operation: &Running) -> bool {
-        operation.launch <= self.launch
-            && match self.scope {
-                Await::QUEUE => operation.queue == self.queue,
-                Await::DEFAULT_QUEUE => {
-                    operation.context == self.context && !operation.is_independent
-                }
-                _ => operation.context == self.context,
+    /// What the thread `queue` launches from now on. A target region waits for itself so.
+    pub const OWN_LAUNCHES: u32 = u32::MAX;
+
+    /// While no device works for it, a barrier waits for other threads, which is host time.
+    pub const BARRIER: Self = Self { scope: Await::ALL_TASKS, context: 0, queue: 0, launch: 0 };
+
+    /// `tasks` are those that the latest wait for some of them is for.
+    pub fn covers(&self, operation: &Running, tasks: &HashSet<u64>) -> bool {
+        let came_before = operation.launch <= self.launch && operation.context != Running::SPAN;
+        match self.scope {
+            Self::OWN_LAUNCHES => {
+                operation.launch > self.launch && operation.launcher.thread == self.queue
             }
+            Await::ALL_TASKS => operation.launcher.task != 0,
+            Await::OWN_TASKS | Await::NAMED_TASKS => tasks.contains(&operation.launcher.task),
+            Await::QUEUE => came_before && operation.queue == self.queue,
+            Await::DEFAULT_QUEUE => {
+                came_before && operation.context == self.context && !operation.is_independent
+            }
+            _ => came_before && operation.context == self.context,
+        }
     }
 }
 
@@ -57,6 +83,7 @@ pub struct Sweep {
     now: u64,
     running: Vec<Running>,
     pub meter: Meter,
+    pub awaited_tasks: HashSet<u64>,
 }
 
 impl Sweep {
@@ -70,6 +97,12 @@ impl Sweep {
         }
     }
 
+    /// Ends an operation whose end was not known. The sweep must have advanced to that.
+    pub fn stop(&mut self, launch: u64) {
+        self.running
+            .retain(|operation| operation.context != Running::SPAN || operation.launch != launch);
+    }
+
     /// Accounts for the time up to `until`, during all of which the thread was at `position`.
     #[inline]
     pub fn advance(&mut self, tree: &mut Tree, position: Position, until: u64) {
@@ -77,7 +110,12 @@ impl Sweep {
             self.advance_while_running(tree, position, until);
         }
         if until > self.now {
-            self.charge_thread(tree, position, until - self.now);
+            let energy = if self.meter.is_on() {
+                self.meter.read(self.now..until)
+            } else {
+                Joules::default()
+            };
+            charge_thread(tree, position, until - self.now, energy);
             self.now = until;
         }
     }
@@ -87,32 +125,36 @@ impl Sweep {
             && let Some(first_end) = self.running.iter().map(|operation| operation.end).min()
         {
             let slice = first_end.min(until) - self.now;
-            let awaited =
-                self.running.iter().filter(|it| position.wait.is_some_and(|wait| wait.covers(it)));
+            let energy = self.meter.read(self.now..self.now + slice);
+            let is_awaited = |it: &&Running| {
+                position.wait.is_some_and(|wait| wait.covers(it, &self.awaited_tasks))
+            };
+            let awaited = self.running.iter().filter(is_awaited);
             if awaited.clone().next().is_some() {
-                let energy = self.meter.read(self.now..self.now + slice);
                 for (node, share) in shares(slice, awaited) {
                     tree.node(node).exposed += share;
                     tree.node(node).energy += energy.times(share as f64 / slice as f64);
                 }
             } else {
-                self.charge_thread(tree, position, slice);
+                charge_thread(tree, position, slice, energy);
                 shares(slice, self.running.iter())
                     .for_each(|(node, share)| tree.node(node).hidden += share);
+            }
+            for operation in &self.running {
+                tree.node(operation.node).device_energy += energy.gpu / self.running.len() as f64;
             }
             self.now += slice;
             self.running.retain(|operation| operation.end > self.now);
         }
     }
+}
 
-    #[inline]
-    fn charge_thread(&mut self, tree: &mut Tree, position: Position, slice: u64) {
-        let node = tree.node(position.node);
-        if self.meter.is_on() {
-            node.energy += self.meter.read(self.now..self.now + slice);
-        }
-        *if position.wait.is_some() { &mut node.stall } else { &mut node.host } += slice;
-    }
+#[inline]
+fn charge_thread(tree: &mut Tree, position: Position, slice: u64, energy: Joules) {
+    let node = tree.node(position.node);
+    node.energy += energy;
+    let is_stalled = position.wait.is_some_and(|wait| wait.scope != Await::ALL_TASKS);
+    *if is_stalled { &mut node.stall } else { &mut node.host } += slice;
 }
 
 /// Splits a slice equally. The first few get a nanosecond more, so that none is lost.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::tree::{self, ROOT, Tree};
 use crate::energy::Meter;
-use crate::report::{Kind, LaunchShape, Node, Row, RowOnGpu};
+use crate::report::{Kind, LaunchShape, Node, Row, RowOnGpu, Timing};
 
 /// What a node and all below it hold.
 #[derive(Clone, Copy)]
@@ -75,6 +75,12 @@ pub fn add_up(tree: Tree, meter: &Meter) -> (Vec<Row>, Vec<Node>) {
     let on_host = tree.catalog.host_counters();
     for (row, gathered) in rows.iter_mut().zip(&tree.rows) {
         gathered.counts.put_on(row, tree.catalog, &on_host);
+        if let Some(offload) =
+            row.offload.as_mut().filter(|it| it.timing == Timing::Traced && it.in_flight_ns > 0)
+        {
+            offload.gpu_load =
+                row.device_ns.map(|busy| (busy as f64 / offload.in_flight_ns as f64).min(1.0));
+        }
     }
     rows.sort_by_key(|row| Reverse((row.wall_ns, row.total_ns)));
     (rows, nodes)
@@ -105,8 +111,15 @@ fn add_energy(row: &mut Row, node: &tree::Node, meter: &Meter) {
         row.gpu_energy_j = meter.has_gpu.then(|| plus(row.gpu_energy_j, node.energy.gpu));
         row.cpu_energy_j = meter.has_cpu.then(|| plus(row.cpu_energy_j, node.energy.cpu));
     }
-    row.energy_is_estimate =
-        row.energy_j.is_some() && row.wall_ns / row.count.max(1) < meter.period;
+    if node.device_energy > 0.0 {
+        row.device_energy_j = Some(row.device_energy_j.unwrap_or(0.0) + node.device_energy);
+    }
+    let duration = if row.energy_j.is_some() {
+        Some(row.wall_ns)
+    } else {
+        row.device_energy_j.and(row.device_ns)
+    };
+    row.energy_is_estimate = duration.is_some_and(|ns| ns / row.count.max(1) < meter.period);
 }
 
 fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
@@ -134,12 +147,15 @@ fn empty_row(tree: &Tree, row: &tree::Row) -> Row {
         energy_j: None,
         gpu_energy_j: None,
         cpu_energy_j: None,
+        device_energy_j: None,
         energy_is_estimate: false,
         counters: Default::default(),
         estimated_counters: Vec::new(),
         counted_kernels: None,
         roofline: None,
-        location: None,
+        location: row.location.clone(),
+        team: row.team.clone(),
+        offload: row.offload.clone(),
     }
 }
 

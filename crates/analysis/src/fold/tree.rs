@@ -8,7 +8,7 @@ use super::catalog::Catalog;
 use super::counts::Counts;
 use crate::distribution::Distribution;
 use crate::energy::Joules;
-use crate::report::{CopyEnds, Kind};
+use crate::report::{CopyEnds, Kind, Offload, Team};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowId(pub u32);
@@ -43,6 +43,9 @@ pub struct Row {
     pub calls: Distribution,
     pub gpu: Option<Box<RowOnGpu>>,
     pub counts: Counts,
+    pub location: Option<String>,
+    pub team: Option<Box<Team>>,
+    pub offload: Option<Box<Offload>>,
 }
 
 #[derive(Default)]
@@ -64,6 +67,8 @@ pub struct Node {
     pub hidden: u64,
     pub device: Option<u64>,
     pub energy: Joules,
+    /// What the GPUs drew while its operations ran.
+    pub device_energy: f64,
 }
 
 impl Node {
@@ -79,6 +84,7 @@ impl Node {
             hidden: 0,
             device: None,
             energy: Joules::default(),
+            device_energy: 0.0,
         }
     }
 
@@ -98,6 +104,9 @@ impl Row {
             calls: Distribution::default(),
             gpu: None,
             counts: Counts::default(),
+            location: None,
+            team: None,
+            offload: None,
         }
     }
 
@@ -149,12 +158,17 @@ impl<'a> Tree<'a> {
         }
     }
 
-    pub fn add_operation(&mut self, id: NodeId, operation: &Operation, duration: u64) {
+    pub fn add_device_time(&mut self, id: NodeId, duration: u64) -> &mut RowOnGpu {
         let node = self.node(id);
         node.device = Some(node.device.unwrap_or(0).saturating_add(duration));
-        let is_kernel = self.catalog.site(operation.site).kind == SiteKind::DeviceKernel;
         let gpu = self.row_of(id).gpu.get_or_insert_default();
         gpu.operations.add(duration);
+        gpu
+    }
+
+    pub fn add_operation(&mut self, id: NodeId, operation: &Operation, duration: u64) {
+        let is_kernel = self.catalog.site(operation.site).kind == SiteKind::DeviceKernel;
+        let gpu = self.add_device_time(id, duration);
         if is_kernel {
             let shape = |it: &Operation| (it.site, it.device, it.queue, it.grid, it.block);
             match gpu.shapes.iter().position(|(sample, ..)| shape(sample) == shape(operation)) {
@@ -193,10 +207,16 @@ impl<'a> Tree<'a> {
             SiteKind::Fence => Kind::Fence,
             SiteKind::Section => Kind::Section,
             SiteKind::DeviceKernel => Kind::Kernel,
-            SiteKind::DeviceWait => Kind::Wait,
+            SiteKind::DeviceWait | SiteKind::TaskWait => Kind::Wait,
+            SiteKind::Parallel => Kind::Parallel,
+            SiteKind::Target => Kind::Target,
+            SiteKind::TargetData => Kind::TargetData,
             _ => Kind::Region,
         };
         let mut row = Row::new(site.name(), kind, site.context);
+        if let Some(construct) = self.catalog.construct(site) {
+            (row.name, row.location) = (construct.name(), construct.location());
+        }
         if site.kind == SiteKind::Copy {
             let [from, from_space, to, to_space] = site.parts();
             row.name = format!("{from} ({from_space}) -> {to} ({to_space})");

@@ -107,7 +107,9 @@ fn is_plumbing(frame: &Frame) -> bool {
         function.is_empty() && ["/libc.so", "/libstdc++"].iter().any(|it| module.contains(it));
     is_internal
         || is_nameless_library
-        || module.ends_with("libwakeline.so")
+        || ["/libwakeline.so", "/libomp", "/libiomp", "/libgomp", "/libffi"]
+            .iter()
+            .any(|it| module.contains(it))
         || file.starts_with("/rustc/")
 }
 

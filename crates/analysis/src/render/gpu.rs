@@ -4,8 +4,17 @@ use std::cmp::Reverse;
 
 use super::page::{PLAIN, Page, Table};
 use super::units::{count, percent, time};
-use crate::report::{LaunchShape, Process};
+use crate::report::{LaunchShape, Process, Timing};
 use crate::selection::{Order, Selection};
+
+/// OpenMP can offload to the host's own processor.
+pub fn noun(process: &Process) -> &'static str {
+    if process.gpus.iter().any(|gpu| gpu.timing == Timing::Span) { "Device" } else { "GPU" }
+}
+
+pub fn time_heading(process: &Process) -> &'static str {
+    if noun(process) == "GPU" { "on GPU" } else { "on device" }
+}
 
 pub fn usage(page: &mut Page, process: &Process) {
     for gpu in &process.gpus {
@@ -16,7 +25,12 @@ pub fn usage(page: &mut Page, process: &Process) {
             percent(gpu.busy_ns, gpu.active_ns),
             time(gpu.idle_ns),
         );
-        page.paragraph(PLAIN, &format!("  GPU {}: ", gpu.device), &text);
+        let lead = match gpu.timing {
+            Timing::Traced => format!("  GPU {}: ", gpu.device),
+            Timing::Span => format!("  OpenMP device {}: ", gpu.device),
+            Timing::Bound => format!("  OpenMP device {}, at most: ", gpu.device),
+        };
+        page.paragraph(PLAIN, &lead, &text);
     }
 }
 
@@ -30,8 +44,9 @@ pub fn rows(page: &mut Page, process: &Process, selection: &Selection) {
     }
     let on_gpu = || rows.iter().filter_map(|row| Some((*row, row.gpu.as_ref()?)));
 
-    let mut table =
-        Table::new(&["name", "count", "on GPU", "exposed", "hidden", "mean", "median", "p99"]);
+    let headings =
+        ["name", "count", time_heading(process), "exposed", "hidden", "mean", "median", "p99"];
+    let mut table = Table::new(&headings);
     table.rows(on_gpu(), selection.limit(), |(row, gpu)| {
         let times = [
             row.device_ns,
@@ -50,7 +65,7 @@ pub fn rows(page: &mut Page, process: &Process, selection: &Selection) {
         )
     });
     page.heading(
-        "GPU",
+        noun(process),
         "exposed: the host waited for it; hidden: it ran while the host did something else",
     );
     usage(page, process);

@@ -25,9 +25,15 @@ pub fn copies(page: &mut Page, process: &Process, selection: &Selection) {
     let mut table = Table::new(&HEADINGS);
     let transfers = process.transfers.iter().filter(|transfer| selection.matches(&transfer.name));
     table.rows(transfers, selection.limit(), |it| {
-        (&it.name, cells(it.count, it.bytes, it.device_ns))
+        (
+            &it.name,
+            cells(it.count, it.bytes, it.device_ns.unwrap_or(0))
+                .into_iter()
+                .take(if it.device_ns.is_some() { 4 } else { 2 })
+                .collect(),
+        )
     });
-    page.section("GPU transfers", "", &table);
+    page.section(&format!("{} transfers", super::gpu::noun(process)), "", &table);
 }
 
 pub fn peaks(page: &mut Page, process: &Process, selection: &Selection) {

@@ -7,6 +7,7 @@ mod ending;
 mod energy;
 mod gpu;
 mod memory;
+mod openmp;
 pub mod page;
 mod time;
 pub mod units;
@@ -48,7 +49,9 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         time::rows(&mut page, process, selection);
         time::tree(&mut page, process, selection);
         time::sections_and_events(&mut page, process, selection);
+        openmp::teams(&mut page, process, selection);
         gpu::rows(&mut page, process, selection);
+        openmp::offload(&mut page, process, selection);
         counters::roofline(&mut page, process, selection);
         counters::tables(&mut page, process, selection);
         memory::copies(&mut page, process, selection);
@@ -124,6 +127,7 @@ fn about(process: &Process) -> String {
                 .trim()
                 .into()
         }
+        ("openmp", _) => "OpenMP".into(),
         ("api", _) => "wakeline.h".into(),
         (name, Some(version)) => format!("{} {version}", name.to_uppercase()),
         (name, None) => name.to_uppercase(),

@@ -1,5 +1,6 @@
 //! The tables of time: rows, the tree of regions, sections and events.
 
+use super::gpu::time_heading;
 use super::more;
 use super::page::{Page, Table};
 use super::units::{count, percent, time};
@@ -29,7 +30,8 @@ fn timed_rows(process: &Process) -> impl Iterator<Item = &Row> {
 }
 
 pub fn largest_rows(page: &mut Page, process: &Process) {
-    let mut table = Table::new(&["name", "<kind", "count", "wall", "share", "on GPU"]);
+    let headings = ["name", "<kind", "count", "wall", "share", time_heading(process)];
+    let mut table = Table::new(&headings);
     for row in timed_rows(process).take(SUMMARY_ROWS) {
         table.row(
             0,
@@ -81,7 +83,8 @@ pub fn tree(page: &mut Page, process: &Process, selection: &Selection) {
         *rest = (rest.0 + 1, rest.1 + node.wall_total_ns);
     }
 
-    let mut table = Table::new(&["name", "<kind", "count", "wall", "share", "own", "on GPU"]);
+    let headings = ["name", "<kind", "count", "wall", "share", "own", time_heading(process)];
+    let mut table = Table::new(&headings);
     let mut ancestors = vec![nodes.len()];
     let close = |table: &mut Table, ancestors: &mut Vec<usize>, keep: Option<usize>| {
         while let Some(done) = ancestors.pop_if(|last| Some(*last) != keep) {

@@ -55,6 +55,11 @@ pub fn run() -> Result<ExitCode> {
         ),
     });
     findings.push((Verdict::Works, "Kokkos", "3.4 to 5.x, in a dynamically linked program, if built with Kokkos_ENABLE_LIBDL (the default).".into()));
+    findings.push((
+        Verdict::Works,
+        "OpenMP",
+        "With LLVM's runtime or one derived from it. GCC's libgomp has no tools interface.".into(),
+    ));
     findings.push(nvidia());
     findings.push(energy());
     findings.push(counters());

@@ -6,5 +6,6 @@ pub mod devices;
 pub mod doctor;
 pub mod dump;
 pub mod env;
+pub mod export;
 pub mod report;
 pub mod run;

@@ -11,7 +11,7 @@ use wakeline_format::channel::Briefing;
 use wakeline_format::metadata::Warning;
 use wakeline_format::text::shown;
 use wakeline_format::variables::{
-    ARRAYS, COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OUTPUT,
+    ARRAYS, COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OPENMP_TOOLS, OUTPUT,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -33,6 +33,7 @@ impl Environment {
         let mut environment = Self::default();
         environment.preload(agent);
         environment.name_to_kokkos(agent, arguments);
+        environment.name_to_openmp(agent);
         environment.inject(NVTX_INJECTION, agent, "NVTX ranges are");
         match gpu {
             Gpu::On => environment.inject(CUDA_INJECTION, agent, "GPU work is"),
@@ -96,6 +97,13 @@ impl Environment {
             self.warnings.push(Warning::new("kokkos-tool-replaced", message));
         }
         self.set(KOKKOS_TOOLS, agent);
+    }
+
+    /// Most runtimes find the preloaded agent by themselves. It leaves a user's own tool its place, and says so.
+    fn name_to_openmp(&mut self, agent: &Path) {
+        if other_tool(OPENMP_TOOLS).is_none() {
+            self.set(OPENMP_TOOLS, agent);
+        }
     }
 
     /// A profiler that started us, such as nsys, has set these, and keeps them.

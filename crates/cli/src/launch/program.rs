@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt, io};
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{FileKind, NativeEndian, ReadCache};
+use object::{FileKind, NativeEndian, Object, ObjectSymbol, ReadCache};
 use rustix::fs::Access;
 use rustix::process::{getgid, getuid};
 use wakeline_format::metadata::Warning;
@@ -84,7 +84,7 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Error> {
     })
 }
 
-/// Why the loader will not put the agent into this program. It still runs, and its children may
+/// Why nothing may be recorded of this program. It still runs, and its children may
 /// be recorded.
 pub fn obstacle(path: &Path) -> Option<Warning> {
     let (name, entry) = (shown(path), path.metadata().ok()?);
@@ -114,5 +114,10 @@ pub fn obstacle(path: &Path) -> Option<Warning> {
     let message = format!(
         "{name} is statically linked, so Wakeline cannot be loaded into it. Link it dynamically, without -static."
     );
-    (!is_dynamic).then(|| Warning::new("static-binary", message))
+    let uses = |prefix: &str| {
+        elf.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(|name| name.starts_with(prefix)))
+    };
+    (!is_dynamic)
+        .then(|| Warning::new("static-binary", message))
+        .or_else(|| uses("GOMP_").then(Warning::libgomp))
 }

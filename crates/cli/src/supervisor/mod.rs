@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, anyhow};
-use wakeline_analysis::crash;
+use wakeline_analysis::{crash, origins};
 use wakeline_format::clock::monotonic_ns;
 use wakeline_format::dump::Wishes;
 use wakeline_format::folder::{ProcessFolder, Recording};
@@ -158,6 +158,7 @@ fn tidy_up(recording: &Recording, run: &Run) {
             folder.metadata().ok().filter(|metadata| metadata.identity.has_ended_here())
         {
             let _ = log::trim(&folder.log_path());
+            let _ = std::panic::catch_unwind(|| origins::settle(&folder, metadata.clone()));
             match end_of(run, &metadata.identity, &folder) {
                 End::Exit { .. } => crash::discard(&folder),
                 _ => _ = std::panic::catch_unwind(|| crash::settle(&folder)),

@@ -73,6 +73,9 @@ impl<'a> Cursor<'a> {
             Some(Record::SectionStart(start)) => start.time,
             Some(Record::SectionStop(stop)) => stop.time,
             Some(Record::Stopped(stopped)) => stopped.time,
+            Some(Record::Defer(it)) => it.time,
+            Some(Record::Resume(it)) => it.time,
+            Some(Record::Finish(it)) => it.time,
             _ => self.time,
         })
     }

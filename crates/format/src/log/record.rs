@@ -99,6 +99,33 @@ records! {
         rule: u32,
     };
 
+    /// The thread hands a target region to the runtime, to be run later. Tasks are numbered from 1.
+    25 => Defer { time: Ticks, task: u64 };
+    /// The thread's next span is that task's, and belongs where it was deferred.
+    26 => Resume { time: Ticks, task: u64 };
+    /// All of the task's work is done, also on the device.
+    27 => Finish { time: Ticks, task: u64 };
+    /// A task cannot start before an earlier one has finished. Task 0 is the innermost span.
+    28 => Follows { task: u64, earlier: u64 };
+    /// The innermost span is a target region, or a call that moves data, on this device.
+    29 => Offload {
+        device: u32,
+        /// See [`Offload::TRACED`].
+        timing: u32,
+    };
+    /// The innermost span has moved data between the host and a device.
+    30 => Moved {
+        bytes: u64,
+        /// How long that took, or 0 where the span's device does not tell.
+        ticks: u64,
+        /// See [`Moved::TO_DEVICE`].
+        direction: u32,
+        /// As in [`Offload`].
+        timing: u32,
+    };
+    /// The team of a parallel region in the innermost span has finished. Work is time outside barriers.
+    31 => Team { ticks: u64, work: u64, most_work: u64, threads: u64 };
+
     32 => Site { id: SiteId, kind: u32, context: u32 } + Text;
     /// A key and a value that the program declared.
     33 => Declared {} + Text;
@@ -163,6 +190,13 @@ impl Await {
     pub const DEFAULT_QUEUE: u32 = 2;
     /// What the event `target` stands for.
     pub const EVENT: u32 = 3;
+    /// The tasks that this thread has deferred.
+    pub const OWN_TASKS: u32 = 4;
+    /// The tasks that any thread has deferred, or defers during the wait. A span in
+    /// [`Lane::TASK_WAIT`] with no record of this kind is a barrier, and awaits these.
+    pub const ALL_TASKS: u32 = 5;
+    /// The tasks that the [`Follows`] records after it name, and those that they follow.
+    pub const NAMED_TASKS: u32 = 6;
 }
 
 impl Counted {
@@ -175,6 +209,21 @@ impl Counted {
     pub const MAX: u32 = 4;
 }
 
+impl Offload {
+    /// The device's operations have records of their own.
+    pub const TRACED: u32 = 0;
+    /// The device is the host's own processor, and works for as long as the span lasts.
+    pub const SPAN: u32 = 1;
+    /// The device works for some of the time from the span's begin to the end of it or its task.
+    pub const BOUND: u32 = 2;
+}
+
+impl Moved {
+    pub const TO_DEVICE: u32 = 0;
+    pub const TO_HOST: u32 = 1;
+    pub const BETWEEN_DEVICES: u32 = 2;
+}
+
 impl EventSet {
     /// Stands for the default queue, as in [`Await::DEFAULT_QUEUE`].
     pub const DEFAULT_QUEUE: u32 = u32::MAX;
@@ -185,6 +234,8 @@ impl Allocate {
     pub const API: u32 = 1;
     /// Memory as a GPU driver hands it out, in which named arrays may lie.
     pub const DRIVER: u32 = 2;
+    /// A device's copy of mapped data, or memory from `omp_target_alloc`.
+    pub const OPENMP: u32 = 3;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

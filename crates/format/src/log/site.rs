@@ -54,6 +54,12 @@ site_kinds! {
     /// A counter that is read at every begin and end. Where it has no record, it counted 0.
     HostCounter = 14,
     DeviceCounter = 15,
+    /// OpenMP's constructs. The text is a [`crate::construct::Construct`].
+    Parallel = 16,
+    Target = 17,
+    TargetData = 18,
+    /// A barrier, or a wait for tasks.
+    TaskWait = 19,
 }
 
 /// Each source nests its own spans properly, but not with another source's. An end therefore names
@@ -71,14 +77,30 @@ impl Lane {
     pub const VENDOR_RANGE: Self = Self(9);
     /// Time that Wakeline itself takes, as for a snapshot.
     pub const OWN_WORK: Self = Self(10);
+    pub const PARALLEL: Self = Self(11);
+    pub const TARGET: Self = Self(12);
+    pub const TASK_WAIT: Self = Self(13);
     pub const COUNT: usize = 16;
 
     pub fn index(self) -> usize {
         self.0.into()
     }
 
+    /// Whether a span in this lane, begun within a call, is a part of that call and no row.
+    pub fn joins_a_call(self) -> bool {
+        matches!(self, Self::DEVICE_CALL | Self::TARGET)
+    }
+
     /// Whether spans in this lane are single calls, which cannot outlive a span around them.
     pub fn is_call(self) -> bool {
-        matches!(self, Self::KERNEL | Self::COPY | Self::FENCE | Self::DEVICE_CALL | Self::OWN_WORK)
+        matches!(
+            self,
+            Self::KERNEL
+                | Self::COPY
+                | Self::FENCE
+                | Self::DEVICE_CALL
+                | Self::OWN_WORK
+                | Self::TARGET
+        )
     }
 }

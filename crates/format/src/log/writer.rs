@@ -70,6 +70,11 @@ impl StreamWriter {
         }
     }
 
+    /// When the last begin or end happened.
+    pub fn time(&self) -> Ticks {
+        self.time
+    }
+
     /// Returns whether the record was kept.
     #[inline]
     pub fn write<P: Payload>(&mut self, payload: P) -> bool {

@@ -17,7 +17,6 @@ use wakeline_format::channel::{self, Manifest, Matter, Placed, Reply, Stamp};
 use wakeline_format::clock::monotonic_ns;
 use wakeline_format::dump::Wishes;
 use wakeline_format::log::SiteId;
-use wakeline_format::text::decode;
 
 use self::buffer::{Buffer, Purpose, SharedMapping};
 use self::packing::{Packing, Room, pack};
@@ -72,7 +71,7 @@ pub fn take(
     let stamp = Stamp::new(known.unwrap_or(snapshots.kernels.len()), call);
     if known.is_none() {
         snapshots.kernels.push(site.id);
-        snapshots.manifest.kernels.push(decode(site.text()));
+        snapshots.manifest.kernels.push(site.name());
     }
     snapshots.newest = stamp.0;
     if has_changed || known.is_none() {

@@ -4,7 +4,6 @@
 //! subscribes, pass it on untouched, and look at the answer.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wakeline_device::loaded;
@@ -39,26 +38,16 @@ watch! {
 /// The CUPTI that the caller is linked to, which may be loaded privately. Its callback tells us
 /// who the caller is.
 fn find(name: &CStr, callback: *const c_void) -> Option<Subscribe> {
-    let in_library = |path: &[u8]| {
-        let path = [path, &[0]].concat();
-        // SAFETY: both are C strings, and nothing new is loaded.
-        unsafe {
-            let library = libc::dlopen(path.as_ptr().cast(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr()))
-        }
-    };
-    let caller = loaded::containing(callback.addr()).filter(|path| !path.as_os_str().is_empty());
-    let candidates = (caller.and_then(|path| in_library(path.as_os_str().as_bytes())).into_iter())
+    let caller = loaded::locate(callback.addr()).filter(|(path, _)| !path.as_os_str().is_empty());
+    let next = || {
         // SAFETY: the name is a C string.
-        .chain(std::iter::once_with(|| unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }))
-        .chain(
-            loaded::named("libcupti")
-                .into_iter()
-                .filter_map(|path| in_library(path.as_os_str().as_bytes())),
-        );
-    let address = { candidates }.find(|address| !address.is_null())?;
-    // SAFETY: this is CUPTI's function of that name.
-    Some(unsafe { std::mem::transmute::<*mut c_void, Subscribe>(address) })
+        Some(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr()).filter(|it| *it != 0)
+    };
+    let any = || loaded::named("libcupti").iter().find_map(|path| loaded::symbol_in(path, name));
+    let address =
+        caller.and_then(|(path, _)| loaded::symbol_in(&path, name)).or_else(next).or_else(any)?;
+    // SAFETY: that is the function's signature.
+    Some(unsafe { std::mem::transmute::<usize, Subscribe>(address) })
 }
 
 fn note_refusal() {

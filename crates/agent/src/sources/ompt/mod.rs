@@ -1,0 +1,167 @@
+//! OpenMP, through the tools interface OMPT of LLVM's runtime and its descendants.
+
+mod abi;
+mod entries;
+mod naming;
+mod parallel;
+mod target;
+mod task;
+mod waits;
+
+use std::cell::{Cell, UnsafeCell};
+use std::collections::HashMap;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use foldhash::fast::FixedState;
+use wakeline_device::loaded;
+use wakeline_format::clock::Ticks;
+use wakeline_format::log::SiteId;
+use wakeline_format::variables::OPENMP_TOOLS;
+
+use self::abi::{Lookup, StartToolResult};
+use crate::lifecycle::settings;
+use crate::process::Process;
+use crate::thread::{self, Thread, shielded};
+
+/// One thread's part.
+#[derive(Default)]
+pub struct State {
+    sites: HashMap<naming::Key, SiteId, FixedState>,
+    barrier: Option<SiteId>,
+    regions: Vec<parallel::Open>,
+    teams: Vec<&'static parallel::Team>,
+    target: Option<target::Open>,
+    operation_began: Ticks,
+    has_deferred: bool,
+    /// For each open wait for tasks, whether it has a span.
+    waits: Vec<bool>,
+}
+
+/// The runtime starts in many programs that never use it, so only a construct names the source.
+#[inline(always)]
+fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    static NAMED_IN: AtomicU32 = AtomicU32::new(0);
+    thread::enter(|thread| {
+        thread.process.add_source_once("openmp", &NAMED_IN);
+        work(thread)
+    })
+}
+
+static HAS_LIBGOMP: AtomicBool = AtomicBool::new(false);
+
+/// At the agent's load, when only what the program was linked with is there.
+pub fn look_for_libgomp() {
+    let has = |name| !loaded::named(name).is_empty();
+    HAS_LIBGOMP.store(has("libgomp") && !has("libomp") && !has("libiomp"), Relaxed);
+}
+
+/// Once something else has opened the recording.
+pub fn note_gaps(process: &Process) {
+    if HAS_LIBGOMP.load(Relaxed) {
+        let warning = wakeline_format::metadata::Warning::libgomp();
+        process.warn(&warning.code, &warning.message);
+    }
+}
+
+/// Whether the runtime has started us, or the report says why not.
+static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
+
+/// The runtime starts its tool during the program's first construct, or earlier.
+#[cold]
+fn note_if_unheard(is_construct: bool) {
+    // Each thread of the program may be in its own first.
+    thread_local!(static HAS_HAD_ONE: Cell<bool> = const { Cell::new(false) });
+    if is_construct && HAS_HAD_ONE.replace(true) {
+        warn_unattached(
+            "its runtime did not start Wakeline. Unset OMP_TOOL, and run without any other OpenMP tool; \
+                         failing that, the runtime was built without OMPT",
+        );
+    }
+}
+
+fn warn_unattached(why: &str) {
+    IS_ATTACHED.store(true, Relaxed);
+    shielded(|| {
+        Process::get().map(|process| {
+            process.warn_once("openmp-not-attached", &format!("OpenMP is not recorded: {why}."))
+        })
+    });
+}
+
+type StartTool = unsafe extern "C" fn(u32, *const c_char) -> *mut StartToolResult;
+
+/// The runtime takes one tool, and asks us first. The program is to behave as without us, so a tool
+/// that it would have had keeps its place.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *mut StartToolResult {
+    struct Shared(UnsafeCell<StartToolResult>);
+    // SAFETY: only the runtime writes to it, and we never read it.
+    unsafe impl Sync for Shared {}
+    static OURS: Shared =
+        Shared(UnsafeCell::new(StartToolResult { initialize, finalize, tool_data: 0 }));
+    extern "C" fn finalize(_: *mut u64) {}
+
+    let answer = shielded(|| {
+        let find = |scope, name: &CStr| {
+            // SAFETY: the name is a C string. The second call clears the error of a failed search.
+            unsafe {
+                Some(libc::dlsym(scope, name.as_ptr()))
+                    .filter(|it| !it.is_null() || libc::dlerror().is_null())
+            }
+        };
+        // SAFETY: that is the function's signature.
+        let linked = find(libc::RTLD_NEXT, c"ompt_start_tool").map(|next| unsafe {
+            std::mem::transmute::<*mut libc::c_void, StartTool>(next)(version, runtime)
+        });
+        let linked = linked.filter(|tool| !tool.is_null());
+        let named = std::env::var(OPENMP_TOOLS).ok().filter(|tools| {
+            tools.split(':').any(|it| !it.is_empty() && !it.ends_with("libwakeline.so"))
+        });
+        let other = match (linked, named) {
+            (Some(_), _) => "a tool that is linked into the program".into(),
+            (_, Some(tools)) => format!("{tools}, which {OPENMP_TOOLS} names,"),
+            _ if find(libc::RTLD_DEFAULT, c"__tsan_init").is_some() => {
+                "ThreadSanitizer's tool".into()
+            }
+            _ => return OURS.0.get(),
+        };
+        warn_unattached(&format!(
+            "its runtime takes one tool, and {other} keeps its place. Run without that one"
+        ));
+        linked.unwrap_or_default()
+    });
+    answer.unwrap_or_default()
+}
+
+unsafe extern "C" fn initialize(lookup: Lookup, _initial_device: c_int, _data: *mut u64) -> c_int {
+    type SetCallback = unsafe extern "C" fn(c_int, *const ()) -> c_int;
+    // SAFETY: the name is a C string, and that is the function's signature.
+    let set = unsafe {
+        std::mem::transmute::<*const (), Option<SetCallback>>(lookup(c"ompt_set_callback".as_ptr()))
+    };
+    let Some(set) = set else { return 0 };
+    // SAFETY: each function takes the first of its event's arguments, and leaves out the rest.
+    let register = |event, callback| unsafe { set(event, callback) } >= abi::SET_SOMETIMES;
+    IS_ATTACHED.store(true, Relaxed);
+    parallel::find_runtime(lookup as usize);
+    register(abi::CALLBACK_PARALLEL_BEGIN, parallel::begin as _);
+    register(abi::CALLBACK_PARALLEL_END, parallel::end as _);
+    register(abi::CALLBACK_IMPLICIT_TASK, parallel::implicit_task as _);
+    register(abi::CALLBACK_SYNC_REGION_WAIT, waits::sync_region as _);
+    register(abi::CALLBACK_TASK_CREATE, waits::task_create as _);
+    register(abi::CALLBACK_TASK_DEPENDENCE, waits::task_dependence as _);
+    register(abi::CALLBACK_TASK_SCHEDULE, waits::task_schedule as _);
+    register(abi::CALLBACK_DEVICE_INITIALIZE, target::device_initialize as _);
+    // OpenMP 5.0 has only the plain forms.
+    let _ = register(abi::CALLBACK_TARGET_EMI, target::region_emi as _)
+        || register(abi::CALLBACK_TARGET, target::region as _);
+    let _ = register(abi::CALLBACK_TARGET_DATA_OP_EMI, target::data_operation_emi as _)
+        || register(abi::CALLBACK_TARGET_DATA_OP, target::data_operation as _);
+    if settings().wishes().is_some()
+        && !register(abi::CALLBACK_TARGET_SUBMIT_EMI, target::submit_emi as _)
+    {
+        register(abi::CALLBACK_TARGET_SUBMIT, target::submit as _);
+    }
+    1
+}

@@ -1,0 +1,50 @@
+//! What we keep in the word that the runtime gives us for each task.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::parallel::Member;
+
+#[derive(Clone, Copy)]
+pub enum Task {
+    Plain,
+    /// A part of the runtime's own work, or of a target region that runs on the host.
+    Hidden,
+    /// One thread's share of a parallel region.
+    Implicit(&'static Member),
+    /// A `nowait` region, by its number.
+    Deferred(u64),
+    /// Stands for a wait on dependences, and says whether that has a span.
+    Waiting(bool),
+}
+
+/// The runtime's `ompt_data_t`. Other threads read it when they make a task that depends on it.
+pub type Data<'a> = Option<&'a AtomicU64>;
+
+impl Task {
+    const TAG_BITS: u32 = 3;
+
+    #[inline(always)]
+    pub fn of(data: Data) -> Self {
+        let word = data.map_or(0, |data| data.load(Relaxed));
+        match word & ((1 << Self::TAG_BITS) - 1) {
+            _ if word == 0 => Self::Plain,
+            // SAFETY: only `store` writes the word, and members are never freed.
+            0 => Self::Implicit(unsafe { &*(word as *const Member) }),
+            1 => Self::Hidden,
+            2 => Self::Deferred(word >> Self::TAG_BITS),
+            _ => Self::Waiting(word >> Self::TAG_BITS != 0),
+        }
+    }
+
+    #[inline(always)]
+    pub fn store(self, data: Data) {
+        let word = match self {
+            Self::Plain => 0,
+            Self::Implicit(member) => std::ptr::from_ref(member) as u64,
+            Self::Hidden => 1,
+            Self::Deferred(number) => number << Self::TAG_BITS | 2,
+            Self::Waiting(has_span) => u64::from(has_span) << Self::TAG_BITS | 3,
+        };
+        data.into_iter().for_each(|data| data.store(word, Relaxed));
+    }
+}

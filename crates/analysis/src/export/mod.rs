@@ -1,0 +1,3 @@
+//! A recording in other tools' formats, one to a file.
+
+pub mod geopm;

@@ -1,0 +1,139 @@
+/* OpenMP's constructs. A comment with an @ names a line for the tests. */
+#include <omp.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "modes.h"
+#include "wakeline.h"
+
+enum { N = 1000 };
+static double u[N], v[2 * N];
+
+static void nap(long ms) { usleep(1000 * ms); }
+
+/* The device has a copy of this, and on the host plugin it can call the C library. */
+#pragma omp declare target(nap)
+
+static volatile int sink;
+
+/* At -O2 this one ends in a tail call, whose return address is in main. */
+__attribute__((noinline)) void last_thing(void) {
+#pragma omp parallel num_threads(2) /* @last */
+    sink = 1;
+}
+
+__attribute__((noinline)) void uneven(void) {
+#pragma omp parallel num_threads(4) /* @uneven */
+    {
+        nap(omp_get_thread_num() == 1 ? 200 : 40);
+#pragma omp barrier
+    }
+#pragma omp parallel num_threads(4) /* @even */
+    nap(100);
+}
+
+__attribute__((noinline)) void scale(double *a, int n, int device) {
+#pragma omp target teams distribute parallel for map(tofrom : a[0 : n]) device(device) /* @scale */
+    for (int i = 0; i < n; ++i) a[i] *= 2;
+}
+
+__attribute__((noinline)) void launch(int *a, int *b, int *c) {
+#pragma omp target nowait map(tofrom : a[0 : 1]) depend(out : a[0]) /* @first */
+    nap(200), *a = 1;
+#pragma omp target nowait map(tofrom : b[0 : 1]) depend(out : b[0]) /* @beside */
+    nap(500), *b = 2;
+#pragma omp target nowait map(to : a[0 : 1]) map(from : c[0 : 1]) depend(in : a[0]) depend(out : c[0]) /* @second */
+    nap(100), *c = *a + 2;
+}
+
+static long fibonacci(int n) {
+    long a, b;
+    if (n < 2) return n;
+#pragma omp task shared(a)
+    a = fibonacci(n - 1);
+    b = fibonacci(n - 2);
+#pragma omp taskwait
+    return a + b;
+}
+
+int main(int argc, char **argv) {
+    int a = 0, b = 0, c = 0;
+    for (int i = 0; i < N; ++i) u[i] = i;
+    MODE("parallel") {
+        for (int i = 0; i < 7; ++i) last_thing();
+        uneven();
+        omp_set_max_active_levels(2);
+#pragma omp parallel num_threads(3) /* @outer */
+#pragma omp parallel num_threads(2) /* @inner */
+        sink = 2;
+    }
+    MODE("tasks") {
+#pragma omp parallel num_threads(2) /* @tasks */
+#pragma omp single
+        {
+            for (int i = 0; i < 8; ++i) {
+#pragma omp task
+                nap(50);
+            }
+            SAY("%ld", fibonacci(22));
+        }
+    }
+    MODE("target") {
+        for (int i = 0; i < 3; ++i) scale(u, N, i % 2);
+#pragma omp target enter data map(to : u) map(alloc : v) /* @enter */
+        for (int i = 0; i < 5; ++i) {
+            if (i % 2) {
+#pragma omp target /* @odd */
+                v[i] = u[i];
+            } else {
+#pragma omp target /* @even-step */
+                v[i] = -u[i];
+            }
+        }
+#pragma omp target update from(v[0 : 5]) /* @update */
+#pragma omp target exit data map(from : u) map(delete : v) /* @exit */
+        double *raw = omp_target_alloc(sizeof u, 2); /* @alloc */
+        omp_target_memcpy(raw, u, 800, 0, 0, 2, omp_get_initial_device()); /* @memcpy */
+        omp_target_free(raw, 2);
+        SAY("%g %g %g", u[1], v[3], v[4]);
+    }
+    MODE("nowait") {
+        wakeline_push("step"), launch(&a, &b, &c), wakeline_pop();
+        wakeline_push("host work"), nap(100), wakeline_pop();
+#pragma omp taskwait
+        SAY("%d", a + b + c);
+    }
+    MODE("depend") {
+        launch(&a, &b, &c);
+#pragma omp taskwait depend(in : c)
+        SAY("%d", c);
+        nap(500);
+#pragma omp taskwait
+    }
+    MODE("barrier") {
+#pragma omp parallel num_threads(2)
+        if (omp_get_thread_num() == 1) launch(&a, &b, &c);
+        SAY("%d", a + b + c);
+    }
+    MODE("crash") {
+        const size_t shape[] = {2, 5};
+        wakeline_array("declared", v, WAKELINE_FLOAT64, 2, shape, WAKELINE_ORDER_C);
+#pragma omp target data map(to : u[0 : N])
+        for (int i = 0; i < 3; ++i) {
+            double *none = NULL;
+            const int stop = argc > 2 ? SIGKILL : 0;
+#pragma omp target map(to : v[0 : 10]) is_device_ptr(none) /* @crash */
+            {
+                for (int j = 0; j < N; ++j) u[j] += 1;
+                if (i == 2 && stop) raise(stop);
+                if (i == 2) *(volatile double *)none = 1;
+            }
+        }
+    }
+    MODE("exit") {
+#pragma omp parallel num_threads(2)
+#pragma omp master
+        _exit(3);
+    }
+}
