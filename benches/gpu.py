@@ -35,8 +35,8 @@ def snapshots(folder: Path) -> None:
         )
 
 
-def telemetry(folder: Path) -> None:
-    loop = build("nvcc", "launch_loop.cu", "-arch=native")
+def telemetry(folder: Path, rounds: int) -> None:
+    loop = build("nvcc", "launch_loop.cu", "-arch=native", f"-I{ROOT}/include")
     with subprocess.Popen(
         [*recorded(folder / "run"), loop, "2000000"], stdout=subprocess.DEVNULL
     ) as launcher:
@@ -49,6 +49,19 @@ def telemetry(folder: Path) -> None:
         before = busy_ns()
         time.sleep(4)
         show("the supervisor, one GPU in use", f"{(busy_ns() - before) / 4e7:.2f}%", "of one core")
+    # A loop of launches takes the driver's locks all the time, and so feels the sampling most.
+    ways = {
+        "sampled": partial(figure, *recorded(folder / "run", "--gpu", "off"), loop, "200000"),
+        "alone": partial(figure, loop, "200000"),
+    }
+    times = medians(ways, rounds)
+    ours, alone = (f"{times[way]:.0f} ns" for way in ways)
+    show(
+        "a launch, with telemetry alone",
+        ours,
+        f"no tool: {alone}",
+        times["sampled"] / times["alone"],
+    )
 
 
 def launches(folder: Path, rounds: int) -> None:
@@ -57,7 +70,7 @@ def launches(folder: Path, rounds: int) -> None:
     includes = [f"-I{toolkit}/include", f"-I{next(toolkit.rglob('cupti.h')).parent}"]
     linking = ["-shared", "-fPIC", "-pthread", f"-L{cupti}", f"-Wl,-rpath,{cupti}", "-lcupti"]
     bare = build("g++", "bare_cupti.cpp", *includes, *linking)
-    loop = build("nvcc", "launch_loop.cu", "-arch=native")
+    loop = build("nvcc", "launch_loop.cu", "-arch=native", f"-I{ROOT}/include")
 
     ways: dict[str, Callable[[], float]] = {
         "Wakeline": lambda: figure(*recorded(folder / "run"), loop),
@@ -81,5 +94,6 @@ def launches(folder: Path, rounds: int) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         snapshots(Path(scratch))
-        telemetry(Path(scratch))
-        launches(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 7)
+        rounds = int(sys.argv[1]) if sys.argv[1:] else 7
+        telemetry(Path(scratch), rounds)
+        launches(Path(scratch), rounds)

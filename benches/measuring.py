@@ -47,6 +47,6 @@ def medians(ways: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, f
 
 def show(what: str, ours: str, baseline: str, ratio: float | None = None) -> None:
     print(
-        f"{what:<34}{ours:>16}   {baseline}" + (f"   ratio {ratio:.2f}" if ratio else ""),
+        f"{what:<34}{ours:>16}   {baseline}" + (f"   ratio {ratio:.3f}" if ratio else ""),
         flush=True,
     )

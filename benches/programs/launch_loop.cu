@@ -3,11 +3,14 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "wakeline.h"
+
 __global__ void tiny(int* counter) { ++*counter; }
 
 int main(int argc, char** argv) {
     const int kernels = argc > 1 ? std::atoi(argv[1]) : 100000;
     int* counter;
+    wakeline_mark("start");  // So that it is sampled even when the GPU is not traced.
     cudaMalloc(&counter, sizeof *counter);
     for (int i = 0; i < 5000; ++i) tiny<<<1, 1>>>(counter);
     cudaDeviceSynchronize();
