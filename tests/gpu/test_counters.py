@@ -35,6 +35,11 @@ def test_a_triad_agrees_with_theory_and_with_ncu():
     print(run.text(), ncu, triad["roofline"])
     assert (run.result.stdout, list(run.warnings)) == ("2\n", ["counters-serialised"])
     assert (triad["count"], triad["counted_kernels"], triad["gpu"]["operations"]) == (2, 2, 2)
+    assert (
+        triad["device_ns"]
+        == triad["exposed_ns"]
+        == pytest.approx(triad["roofline"]["ns"], rel=0.01)
+    )
     assert triad["counters"][name] == triad["roofline"]["bytes"] == near(2 * 24 * N)
     assert triad["roofline"]["bytes"] == near(ncu[BYTES])
     assert triad["roofline"]["flops"] == near(2 * 2 * N)

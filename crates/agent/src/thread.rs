@@ -23,6 +23,8 @@ pub struct Thread {
     pub process: &'static Process,
     pub last_kernel: SiteId,
     pub is_in_kernel: bool,
+    /// Its waits for a GPU are then the runtime's own, and not the program's.
+    pub is_in_a_deferred_task: bool,
     /// How many Kokkos kernels are open, and where on the stack the outermost was begun.
     pub open_kernels: (u32, usize),
     /// `None` unless arrays are to be written.
@@ -244,6 +246,7 @@ impl Thread {
             process,
             last_kernel: SiteId::NONE,
             is_in_kernel: false,
+            is_in_a_deferred_task: false,
             open_kernels: (0, 0),
             wishes: lifecycle::settings().wishes(),
             unsettled: None,

@@ -59,11 +59,18 @@ pub struct Operations {
     sites: SiteCache,
     /// The correlations of our own copies whose records are yet to come.
     disowned: HashSet<u32, FixedState>,
-    /// The correlations of counted kernels, with whether one record of each has been kept.
-    replayed: HashMap<u32, bool, FixedState>,
+    /// By correlation. A counted kernel's record has no times, and the counters have nothing else.
+    counted: HashMap<u32, Counted, FixedState>,
     /// The devices that have had work, in the order of their first records.
     pub devices: Vec<u32>,
     process: &'static Process,
+}
+
+/// Either half may come first.
+#[derive(Default)]
+struct Counted {
+    record: Option<Operation>,
+    times: Option<[Ticks; 2]>,
 }
 
 /// The fields that all kinds of record have, under the same names.
@@ -87,14 +94,39 @@ impl Operations {
             stream: StreamWriter::new(process.log.clone(), Role::Device, 0),
             sites: SiteCache::default(),
             disowned: HashSet::default(),
-            replayed: HashMap::default(),
+            counted: HashMap::default(),
             devices: Vec::new(),
             process,
         }
     }
 
-    pub fn expect_replays(&mut self, correlation: u32) {
-        self.replayed.insert(correlation, false);
+    pub fn expect_times(&mut self, correlation: u32) {
+        self.counted.insert(correlation, Counted::default());
+    }
+
+    pub fn supply_times(&mut self, correlation: u32, times: [Ticks; 2]) {
+        if let Some(counted) = self.counted.get_mut(&correlation) {
+            counted.times = Some(times);
+            self.join(correlation);
+        }
+    }
+
+    fn join(&mut self, correlation: u32) {
+        if let Some(&Counted { record: Some(record), times: Some([start, end]) }) =
+            self.counted.get(&correlation)
+        {
+            self.counted.remove(&correlation);
+            self.log(Operation { start, end, ..record });
+        }
+    }
+
+    fn log(&mut self, operation: Operation) {
+        let Operation { site, correlation, context, queue, start, end, .. } = operation;
+        if start == Ticks(0) || end < start {
+            self.stream.write(Untimed { site, correlation, context, queue });
+        } else {
+            self.stream.write(operation);
+        }
     }
 
     pub fn disown(&mut self, correlation: u32) {
@@ -141,12 +173,8 @@ impl Operations {
     /// # Safety
     /// `name` is null or a C string.
     unsafe fn write(&mut self, operation: Operation, kind: SiteKind, name: *const c_char) {
-        let Operation { correlation, context, queue, start, end, .. } = operation;
-        let is_replay =
-            |is_kept: &mut bool| kind != SiteKind::DeviceKernel || std::mem::replace(is_kept, true);
-        if self.disowned.remove(&correlation)
-            || self.replayed.get_mut(&correlation).is_some_and(is_replay)
-        {
+        let correlation = operation.correlation;
+        if self.disowned.remove(&correlation) {
             return;
         }
         if !self.devices.contains(&operation.device) {
@@ -154,10 +182,12 @@ impl Operations {
         }
         // SAFETY: the caller vouches for the name.
         let Some(site) = (unsafe { self.sites.of_label(self.process, kind, name) }) else { return };
-        if start == Ticks(0) || end < start {
-            self.stream.write(Untimed { site, correlation, context, queue });
-        } else {
-            self.stream.write(Operation { site, ..operation });
+        match self.counted.get_mut(&correlation).filter(|_| kind == SiteKind::DeviceKernel) {
+            Some(counted) => {
+                counted.record = Some(Operation { site, ..operation });
+                self.join(correlation);
+            }
+            None => self.log(Operation { site, ..operation }),
         }
     }
 }

@@ -63,6 +63,7 @@ impl DriverCall<'_> {
     #[inline(always)]
     fn begin(&self, thread: &mut Thread) {
         match self.call.kind {
+            Kind::WaitForStream if thread.is_in_a_deferred_task => {}
             Kind::Kernel => {
                 // SAFETY: for a launch, the symbol is null or a C string.
                 unsafe {
@@ -146,10 +147,10 @@ impl DriverCall<'_> {
     fn end(&self, thread: &mut Thread, status: c_int) {
         const NON_BLOCKING: u32 = 1;
         if self.tracer.counting.is_some() && matches!(self.call.kind, Kind::Kernel | Kind::Graph) {
-            self.end_counting(thread);
+            self.end_counting(thread, status);
         }
-
         match self.call.kind {
+            Kind::WaitForStream if thread.is_in_a_deferred_task => {}
             Kind::Kernel
             | Kind::Graph
             | Kind::Transfer(..)
@@ -213,17 +214,20 @@ impl DriverCall<'_> {
             .then(|| unsafe { bytes(self.data.symbol_name) });
         let turn = counting.begin(thread, Context(self.data.context), symbol);
         if turn.counted_in.is_some() {
-            lock(&self.tracer.operations).expect_replays(self.data.correlation_id);
+            lock(&self.tracer.operations).expect_times(self.data.correlation_id);
+            self.await_(thread, Await::CONTEXT, 0);
         }
         TURN.set(Box::into_raw(Box::new(turn)));
     }
 
     #[cold]
-    fn end_counting(&self, thread: &mut Thread) {
+    fn end_counting(&self, thread: &mut Thread, status: c_int) {
         let turn = TURN.replace(std::ptr::null_mut());
         if !turn.is_null() {
             // SAFETY: `begin_counting` made it from a box, on this thread.
-            unsafe { Box::from_raw(turn) }.end(thread);
+            let times = unsafe { Box::from_raw(turn) }.end(thread, status == 0);
+            lock(&self.tracer.operations)
+                .supply_times(self.data.correlation_id, times.unwrap_or_default());
         }
     }
 

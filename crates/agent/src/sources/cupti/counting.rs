@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use wakeline_device::counters::{Error, Request, Rule};
 use wakeline_device::nvidia::memory::Context;
 use wakeline_device::nvidia::profiler::KernelCounter;
+use wakeline_format::clock::{ClockPair, Ticks};
 use wakeline_format::log::SiteKind;
 use wakeline_format::log::record::Counted;
 use wakeline_format::text::glob_matches;
@@ -28,6 +29,7 @@ pub struct Turn {
     contexts: MutexGuard<'static, BTreeMap<Context, Option<KernelCounter>>>,
     /// Set if this kernel is being counted.
     pub counted_in: Option<Context>,
+    began: ClockPair,
 }
 
 impl Counting {
@@ -43,7 +45,11 @@ impl Counting {
         context: Context,
         symbol: Option<&[u8]>,
     ) -> Turn {
-        let mut turn = Turn { contexts: lock(&self.contexts), counted_in: None };
+        let mut turn = Turn {
+            contexts: lock(&self.contexts),
+            counted_in: None,
+            began: thread.process.log.clock().pair(),
+        };
         if symbol.is_some_and(|symbol| is_chosen(thread, symbol)) {
             shielded(|| {
                 let process = thread.process;
@@ -84,11 +90,12 @@ impl Counting {
 }
 
 impl Turn {
-    pub fn end(mut self, thread: &mut Thread) {
-        let Some(place) = self.counted_in.and_then(|it| self.contexts.get_mut(&it)) else { return };
-        match shielded(|| place.as_mut().map(KernelCounter::end)).flatten() {
-            Some(Ok(values)) => {
-                for (name, value, rule) in values {
+    /// Gives the start and end of one run of the kernel, which is placed at the end of the call.
+    pub fn end(mut self, thread: &mut Thread, has_run: bool) -> Option<[Ticks; 2]> {
+        let place = self.contexts.get_mut(&self.counted_in?)?;
+        match shielded(|| place.as_mut().map(KernelCounter::end))?? {
+            Ok(Some(counts)) => {
+                for (name, value, rule) in counts.values {
                     let rule = match rule {
                         Rule::Sum => Counted::SUM,
                         Rule::Mean => Counted::MEAN,
@@ -101,10 +108,21 @@ impl Turn {
                         thread.stream.write(Counted { value: value.to_bits(), counter, rule });
                     }
                 }
+                let (began, now) = (self.began, thread.process.log.clock().pair());
+                let share =
+                    counts.ns / now.monotonic_ns.saturating_sub(began.monotonic_ns).max(1) as f64;
+                let ticks =
+                    (now.ticks.0.saturating_sub(began.ticks.0) as f64 * share.min(1.0)) as u64;
+                return Some([Ticks(now.ticks.0 - ticks), now.ticks]);
             }
-            Some(Err(why)) => _ = shielded(|| give_up(thread.process, place, &why)),
-            None => {}
+            Ok(None) if has_run => thread.process.warn_once(
+                "counters-partial",
+                "The GPU gave no counts for some kernels. Please report this.",
+            ),
+            Ok(None) => {}
+            Err(why) => _ = shielded(|| give_up(thread.process, place, &why)),
         }
+        None
     }
 }
 

@@ -128,6 +128,10 @@ pub extern "C" fn task_schedule(prior: Data, status: c_int, next: Data) {
         (_, abi::TASK_EARLY_FULFILL) => return,
         _ => {}
     }
+    let is_deferred = |task| matches!(Task::of(task), Task::Deferred(_));
+    if is_deferred(prior) || is_deferred(next) {
+        enter(|thread| thread.is_in_a_deferred_task = is_deferred(next));
+    }
     // A thread that runs tasks while it is at a barrier is working.
     for (task, is_leaving) in [(prior, true), (next, false)] {
         if let Task::Implicit(member) = Task::of(task)

@@ -1,7 +1,7 @@
 //! Counting kernel by kernel, for `run --counters`.
 
 use super::chip::{Chip, Metrics};
-use super::roofline::Roofline;
+use super::roofline::{DURATION, Roofline};
 use super::session::{Range, Session};
 use crate::counters::{Claim, Name, Request, Result, Rule, roofline};
 use crate::nvidia::memory::Context;
@@ -13,6 +13,12 @@ pub struct KernelCounter {
     /// Those of the names and of the roofline, each once.
     metrics: Vec<String>,
     _claim: Claim,
+}
+
+pub struct KernelCounts {
+    /// Of one run of the kernel. A kernel that is counted gets no times from tracing.
+    pub ns: f64,
+    pub values: Vec<(String, f64, Rule)>,
 }
 
 impl KernelCounter {
@@ -35,6 +41,7 @@ impl KernelCounter {
             .map(|name| name.event.clone())
             .chain(roofline.iter().flat_map(Roofline::metrics))
             .collect();
+        metrics.push(DURATION.into());
         metrics.sort();
         metrics.dedup();
         let session = Session::open(context, chip, Metrics::new(&metrics), Range::Kernel)?;
@@ -51,9 +58,9 @@ impl KernelCounter {
         self.session.begin()
     }
 
-    /// Just after it. Gives each counter's name and value, of which there are none if it did not run.
-    pub fn end(&mut self) -> Result<Vec<(String, f64, Rule)>> {
-        let Some(values) = self.session.end()? else { return Ok(Vec::new()) };
+    /// Just after it. `None` if it did not run.
+    pub fn end(&mut self) -> Result<Option<KernelCounts>> {
+        let Some(values) = self.session.end()? else { return Ok(None) };
         let value = |metric: &str| {
             self.metrics.iter().position(|it| it == metric).map_or(f64::NAN, |at| values[at])
         };
@@ -61,6 +68,8 @@ impl KernelCounter {
             self.names.iter().map(|name| (name.to_string(), value(&name.event), super::rule(name)));
         let figures =
             self.roofline.iter().flat_map(|it| roofline::ALL.into_iter().zip(it.figures(value)));
-        Ok(named.chain(figures.map(|(name, value)| (name.into(), value, Rule::Sum))).collect())
+        let values =
+            named.chain(figures.map(|(name, value)| (name.into(), value, Rule::Sum))).collect();
+        Ok(Some(KernelCounts { ns: value(DURATION), values }))
     }
 }

@@ -34,6 +34,8 @@ fn open() -> Result<Functions> {
             "no NVIDIA driver is installed. On a cluster, run on a GPU node".into(),
         ));
     }
+    // The profiler does not start before the driver has.
+    memory::device_count()?;
     let mut failure = None;
     let first =
         Cupti::candidates().find_map(|it| it.map_err(|why| _ = failure.get_or_insert(why)).ok());

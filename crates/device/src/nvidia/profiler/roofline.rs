@@ -6,7 +6,7 @@ use super::abi;
 use super::chip::Chip;
 use crate::counters::Result;
 
-const DURATION: &str = "gpu__time_duration.sum";
+pub const DURATION: &str = "gpu__time_duration.sum";
 const BYTES: &str = "dram__bytes.sum";
 const BANDWIDTH_USED: &str = "dram__bytes.sum.pct_of_peak_sustained_elapsed";
 const CYCLES: &str = "sm__cycles_elapsed.avg";
@@ -54,7 +54,7 @@ impl Roofline {
 
     pub fn metrics(&self) -> impl Iterator<Item = String> {
         let of_units = self.units.iter().flat_map(|unit| unit.terms.iter().chain([&unit.peak]));
-        [DURATION, BYTES, BANDWIDTH_USED, CYCLES]
+        [BYTES, BANDWIDTH_USED, CYCLES]
             .map(String::from)
             .into_iter()
             .chain(of_units.map(|it| it.0.clone()))
