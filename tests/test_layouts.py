@@ -4,6 +4,7 @@ The Rust compiler prints each offset and size from the very file that the agent 
 assertions, and the C compiler checks those against the header.
 """
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -26,7 +27,7 @@ def check(abi, header, includes, types, constant, field=camel, more=()):
     source = re.sub(r"\w+::function_table! \{.*?\n\}", "", abi.read_text(), flags=re.S)
     lines = list(more)
     for struct, c_type in types.items():
-        body = re.search(rf"pub struct {struct} \{{(.*?)\}}", source, re.S)[1]
+        body = re.search(rf"pub struct {struct}(?:<.*?>)? \{{(.*?)\}}", source, re.S)[1]
         for name in re.findall(r"pub (\w+):", body):
             claim = f"offsetof({c_type}, {field(name)}) == {{}}"
             claim += f" && sizeof((({c_type}*)0)->{field(name)}) == {{}}"
@@ -34,7 +35,8 @@ def check(abi, header, includes, types, constant, field=camel, more=()):
                 (claim, f"std::mem::offset_of!({struct}, {name}), size(|it: &{struct}| &it.{name})")
             )
     lines += [
-        (f"{constant(name)} == {{}}", name) for name in re.findall(r"pub const (\w+):", source)
+        (f"{constant(name)} == {{}}", name)
+        for name in re.findall(r"^pub const (\w+):", source, re.M)
     ]
     prints = "".join(
         f'println!("static_assert({claim}, \\"\\");", {values});' for claim, values in lines
@@ -108,6 +110,96 @@ def test_ompt():
         check(SOURCES / "ompt/abi.rs", "ompt.h", ["."], types, lambda it: f"ompt_{it.lower()}", str)
         > 30
     )
+
+
+AMD = ROOT / "crates/device/src/amd"
+AMD_HEADERS = [ROOT / "tests/rocm", VENDOR / "amd/triton/backends/amd/include"]
+
+
+def test_hip():
+    abi = AMD / "abi.rs"
+    fields = re.findall(r'\("([\w\[\]]+)", (\d+), (\d+)\)', abi.read_text())
+    properties = [("sizeof(hipDeviceProp_tR0600) == {}", "properties::SIZE")] + [
+        (
+            f"offsetof(hipDeviceProp_tR0600, {name}) == {{}} && sizeof(hipDeviceProp_tR0600::{name}) == {size}",
+            offset,
+        )
+        for name, offset, size in fields
+    ]
+    whole = [("sizeof(hipPointerAttribute_t) <= {}", "size_of::<PointerAttribute>()")]
+    types = {"PointerAttribute": "hipPointerAttribute_t"}
+    assert (
+        check(
+            abi,
+            "headers.h",
+            AMD_HEADERS,
+            types,
+            lambda it: camel(it.lower()),
+            kind_is_type,
+            properties + whole,
+        )
+        > 50
+    )
+
+
+def kind_is_type(name):
+    return "type" if name == "kind" else name
+
+
+def check_rocprofiler(header, includes, types, is_new=True):
+    abi = AMD / "sdk/abi.rs"
+    types = {
+        "ToolConfigureResult": "tool_configure_result",
+        "RecordHeader": "record_header",
+        "KernelSymbol": "callback_tracing_code_object_kernel_symbol_register_data",
+        "DispatchInfo": "kernel_dispatch_info",
+        "DispatchRecord": "buffer_tracing_kernel_dispatch_record",
+        **({"CallbackRecord": "callback_tracing_record"} if is_new else {}),
+        **types,
+    }
+    types = {struct: f"rocprofiler_{name}_t" for struct, name in types.items()}
+    more = [
+        (f"offsetof(rocprofiler_hip_api_args_t, {name}.stream) == {{}}", offset)
+        for name, offset in re.findall(r'\("(hip\w+)", (\d+)\)', abi.read_text())
+    ]
+    for api in ["hip", "marker"]:
+        data = f"rocprofiler_callback_tracing_{api}_api_data_t"
+        claim = f"offsetof({data}, args) == 8 && sizeof({data}) - offsetof({data}, retval) == {{}}"
+        more.append((claim, f"result_bytes::OF_{api.upper()}"))
+    more += [
+        ("offsetof(rocprofiler_agent_v0_t, type) == {}", "std::mem::offset_of!(Agent, kind)"),
+        ("offsetof(rocprofiler_agent_v0_t, node_id) == {}", "std::mem::offset_of!(Agent, node_id)"),
+        (
+            "sizeof(rocprofiler_callback_tracing_record_t) == {}",
+            f"size_of::<CallbackRecord<{2 + is_new}>>()",
+        ),
+    ]
+    whole = {"DispatchInfo", "CountedDispatch", "CounterRecord"} & set(types)
+    more += [(f"sizeof({types[it]}) == {{}}", f"size_of::<{it}>()") for it in whole]
+    return check(abi, header, includes, types, "ROCPROFILER_{}".format, str, more)
+
+
+def test_rocprofiler_sdk():
+    assert check_rocprofiler("headers.h", AMD_HEADERS, {}) > 70
+
+
+if os.environ.get("WAKELINE_TEST_ROCM_HEADERS"):
+
+    @pytest.mark.parametrize("folder", os.environ["WAKELINE_TEST_ROCM_HEADERS"].split(":"))
+    def test_the_full_headers_of_rocprofiler_sdk(folder):
+        """No registry has these, so this test exists only when it is given their folders."""
+        is_new = Path(folder, "rocprofiler-sdk/counter_config.h").exists()
+        types = {
+            "DispatchCallback": "callback_tracing_kernel_dispatch_data",
+            "CopyRecord": "buffer_tracing_memory_copy_record",
+            "CountedDispatch": "dispatch_counting_service_data",
+            "CounterRecord": "counter_record" if is_new else "record_counter",
+            "CounterInfo": "counter_info_v0",
+        }
+        Path("all.h").write_text(
+            "#define __HIP_PLATFORM_AMD__\n#include <rocprofiler-sdk/registration.h>\n#include <rocprofiler-sdk/rocprofiler.h>\n"
+        )
+        assert check_rocprofiler("all.h", [".", folder, AMD_HEADERS[1]], types, is_new) > 100
 
 
 def test_nvtx():

@@ -162,6 +162,52 @@ def test_a_wait_on_a_dependence_awaits_only_what_that_follows():
     assert at(run, "first")["exposed_ns"] > 100 * MS and at(run, "second")["exposed_ns"] >= 100 * MS
 
 
+def test_a_dependence_is_followed_through_a_task_of_the_host():
+    assert at(record(program(), "through-the-host"), "chained")["exposed_ns"] > 100 * MS
+
+
+def test_waits_on_dependences_may_nest():
+    assert record(program(), "nested-waits").result.returncode == 0
+
+
+def test_waits_for_the_hosts_own_tasks_have_no_rows_and_are_no_work():
+    run = record(program(), "host-tasks")
+    assert run.row("OpenMP taskwait")["count"] == 1
+    assert at(run, "idle")["team"]["imbalance"] > 0.3
+
+
+def test_an_asynchronous_copy_is_named_for_its_caller_and_awaited():
+    row = at(record(program(), "async-copy"), "async")
+    assert (row["name"], row["bytes"]) == (
+        named("omp_target_memcpy_async: main", "async"),
+        64 << 20,
+    )
+    assert (row["offload"]["nowait"], row["exposed_ns"] > 0) == (1, True)
+
+
+def test_what_workers_count_during_a_barrier_is_their_regions():
+    run = record(program(), "first-touch", options=["--counters", "page-faults"])
+    assert at(run, "touch")["counters"]["cpu:::page-faults"] >= 5000
+
+
+def test_plugins_are_really_unloaded_and_keep_their_own_names():
+    plugins = [
+        build("openmp_plugin.c", "-g", "-shared", "-fPIC", f"-DNAME={it}", compiler=CLANG)
+        for it in ["one", "two"] * 2
+    ]
+    script = """
+import _ctypes, ctypes, sys
+for path in sys.argv[1:]:
+    plugin = ctypes.CDLL(path)
+    print(plugin.run())
+    _ctypes.dlclose(plugin._handle)
+"""
+    for host in [(program(), "plugins"), (sys.executable, "-c", script)]:
+        run = record(*host, *plugins, options=["--force"])
+        assert run.result.stdout == execute(*host, *plugins).stdout == "1\n" * 4
+        assert counts(run, "parallel") == {f"{it} (openmp_plugin.c:4)": 2 for it in ["one", "two"]}
+
+
 def test_a_barrier_awaits_what_another_thread_launched():
     run = record(program(), "barrier")
     assert sum(row["exposed_ns"] for row in run.rows("target")) > 400 * MS

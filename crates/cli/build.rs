@@ -35,9 +35,29 @@ fn main() {
     assert!(status.success(), "the agent did not build");
 
     let agent =
-        fs::read(build.join(target).join("agent/libwakeline.so")).expect("the agent was built");
+        fs::read(build.join(&target).join("agent/libwakeline.so")).expect("the agent was built");
+    let tool = out.join("libwakeline-rocm.so");
+    let status = Command::new(variable("RUSTC"))
+        .args([
+            "--edition=2024",
+            "--crate-type=cdylib",
+            "-O",
+            "-Cpanic=abort",
+            "-Cstrip=debuginfo",
+            "-Dwarnings",
+            "--target",
+            &target,
+        ])
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
+        .arg(workspace.join("crates/agent/rocm_tool.rs"))
+        .arg("-o")
+        .arg(&tool)
+        .status()
+        .expect("rustc can be run");
+    assert!(status.success(), "the tool for ROCm did not build");
+
     let mut hasher = DefaultHasher::new();
-    agent.hash(&mut hasher);
+    (&agent, fs::read(tool).expect("the tool was built")).hash(&mut hasher);
     println!("cargo::rustc-env=WAKELINE_AGENT_HASH={:016x}", hasher.finish());
     fs::write(out.join("libwakeline.so"), agent).expect("the build folder can be written");
 }

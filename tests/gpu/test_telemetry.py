@@ -51,6 +51,12 @@ def test_the_inventory_agrees_with_nvidia_smi():
     ]
 
 
+def test_the_self_test_passes():
+    result = wakeline("doctor", "--self-test")
+    print(result.stdout)
+    assert (result.returncode, result.stdout.count("  pass  ")) == (0, 5)
+
+
 def test_the_inventory_makes_no_context():
     run = record("nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader")
     assert run.result.stdout == execute(*run.report["command"]).stdout

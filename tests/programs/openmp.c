@@ -1,10 +1,12 @@
 /* OpenMP's constructs. A comment with an @ names a line for the tests. */
+#include <dlfcn.h>
 #include <omp.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "modes.h"
+#include "pages.h"
 #include "wakeline.h"
 
 enum { N = 1000 };
@@ -129,6 +131,65 @@ int main(int argc, char **argv) {
                 if (i == 2 && stop) raise(stop);
                 if (i == 2) *(volatile double *)none = 1;
             }
+        }
+    }
+    MODE("nested-waits") {
+#pragma omp target nowait depend(out : a)
+        nap(50);
+#pragma omp parallel num_threads(2)
+#pragma omp single
+        for (int i = 0; i < 200; ++i) {
+#pragma omp task depend(out : b) shared(c)
+            {
+#pragma omp task depend(out : c)
+                usleep(100);
+#pragma omp taskwait depend(in : c)
+            }
+#pragma omp taskwait depend(in : b)
+        }
+    }
+    MODE("host-tasks") {
+#pragma omp target nowait
+        sink = 0;
+#pragma omp taskwait
+#pragma omp parallel num_threads(2) /* @idle */
+#pragma omp master
+        {
+            SAY("%ld", fibonacci(18));
+#pragma omp task
+            nap(300);
+            nap(20);
+#pragma omp taskwait
+        }
+    }
+    MODE("through-the-host") {
+#pragma omp parallel num_threads(2)
+#pragma omp master
+        {
+#pragma omp target nowait depend(out : a) /* @chained */
+            nap(200);
+#pragma omp task depend(in : a) depend(out : b)
+            nap(1);
+#pragma omp taskwait depend(in : b)
+        }
+    }
+#ifdef __clang__
+    MODE("async-copy") {
+        const size_t size = 64 << 20;
+        char *host = calloc(size, 1), *raw = omp_target_alloc(size, 0);
+        omp_target_memcpy_async(raw, host, size, 0, 0, 0, omp_get_initial_device(), 0, NULL); /* @async */
+#pragma omp taskwait
+    }
+#endif
+    MODE("first-touch") {
+#pragma omp parallel num_threads(2) /* @touch */
+        if (omp_get_thread_num() == 1) nap(50), touch(5000);
+    }
+    MODE("plugins") {
+        for (int i = 2; i < argc; ++i) {
+            void *plugin = dlopen(argv[i], RTLD_NOW);
+            SAY("%d", ((int (*)(void))dlsym(plugin, "run"))());
+            dlclose(plugin);
         }
     }
     MODE("exit") {

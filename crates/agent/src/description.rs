@@ -99,6 +99,7 @@ pub fn describe(start: &Start) -> Metadata {
             allowed: field("/proc/self/status", "Cpus_allowed_list"),
         },
         devices: Default::default(),
+        uses_rocm: false,
         versions: versions.map(|(name, version)| (name.into(), version)).into(),
         environment,
         origins: BTreeMap::new(),

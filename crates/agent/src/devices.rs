@@ -29,11 +29,12 @@ pub fn take_if_unknown(process: &Process) {
 }
 
 /// Says whether use is traced after all.
-pub fn set_traced(process: &Process, is_traced: bool) {
+pub fn set_traced(process: &Process, vendor: &str, is_traced: bool) {
     process.traces_gpu.fetch_or(is_traced, std::sync::atomic::Ordering::Relaxed);
     change(process, |devices| {
         devices
             .iter_mut()
+            .filter(|device| device.vendor == vendor)
             .for_each(|device| device.used = is_traced.then_some(device.used == Some(true)))
     });
 }
@@ -49,6 +50,16 @@ pub fn note_use(process: &Process, used: Device) {
         (device.compute_units, device.warp_size, device.l2_bytes) =
             (used.compute_units, used.warp_size, used.l2_bytes);
         (device.ordinal, device.visible, device.used) = (used.ordinal, true, Some(true));
+    });
+}
+
+/// For a vendor whose inventory is whole without the driver's own account.
+pub fn note_use_of(process: &Process, is_it: impl Fn(&Device) -> bool) {
+    change(process, |devices| {
+        devices
+            .iter_mut()
+            .filter(|device| is_it(device))
+            .for_each(|device| device.used = Some(true))
     });
 }
 

@@ -8,6 +8,7 @@ mod arrays;
 mod counting;
 mod description;
 mod devices;
+mod flusher;
 mod heap;
 mod lifecycle;
 mod process;

@@ -58,7 +58,7 @@ impl Process {
         if STATE.compare_exchange(UNOPENED, OPENING, Acquire, Acquire).is_ok() {
             match std::panic::catch_unwind(Self::open) {
                 Ok(Ok(process)) => {
-                    sources::ompt::note_gaps(&process);
+                    sources::note_gaps(&process);
                     PROCESS.store(Box::leak(Box::new(process)), Release);
                     lifecycle::signals::arm();
                 }

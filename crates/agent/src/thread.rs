@@ -22,9 +22,10 @@ pub struct Thread {
     pub stream: StreamWriter,
     pub process: &'static Process,
     pub last_kernel: SiteId,
-    pub is_in_kernel: bool,
-    /// Its waits for a GPU are then the runtime's own, and not the program's.
-    pub is_in_a_deferred_task: bool,
+    /// The kernel or target region that it is in, whose row gets what it launches.
+    pub call: Option<(SiteId, Lane)>,
+    /// The OpenMP task that it runs for a device. Its waits for a GPU are then the runtime's own, and not the program's.
+    pub deferred_task: Option<u64>,
     /// How many Kokkos kernels are open, and where on the stack the outermost was begun.
     pub open_kernels: (u32, usize),
     /// `None` unless arrays are to be written.
@@ -170,6 +171,9 @@ impl Thread {
     #[inline(always)]
     pub fn begin_at(&mut self, time: Ticks, site: Option<SiteId>, lane: Lane) {
         self.count(Boundary::Begin);
+        if matches!(lane, Lane::KERNEL | Lane::TARGET) && self.call.is_none() {
+            self.call = site.map(|site| (site, lane));
+        }
         match site {
             Some(site) => self.stream.begin(time, site, lane),
             None => self.stream.stop(),
@@ -183,7 +187,7 @@ impl Thread {
         // SAFETY: the caller vouches for the label.
         let site = unsafe { self.site(kind, label) };
         if lane == Lane::KERNEL {
-            (self.last_kernel, self.is_in_kernel) = (site.unwrap_or(SiteId::NONE), true);
+            self.last_kernel = site.unwrap_or(SiteId::NONE);
         }
         self.begin(site, lane);
     }
@@ -196,8 +200,8 @@ impl Thread {
     #[inline(always)]
     pub fn end_at(&mut self, time: Ticks, lane: Lane) {
         self.count(Boundary::End);
-        if lane == Lane::KERNEL {
-            self.is_in_kernel = false;
+        if matches!(lane, Lane::KERNEL | Lane::TARGET) {
+            self.call.take_if(|(_, open)| *open == lane);
         }
         self.stream.end(time, lane);
     }
@@ -245,8 +249,8 @@ impl Thread {
             stream: StreamWriter::new(process.log.clone(), Role::Thread, id as u32),
             process,
             last_kernel: SiteId::NONE,
-            is_in_kernel: false,
-            is_in_a_deferred_task: false,
+            call: None,
+            deferred_task: None,
             open_kernels: (0, 0),
             wishes: lifecycle::settings().wishes(),
             unsettled: None,

@@ -12,14 +12,21 @@ use crate::report::{End, Warning};
 
 /// Whether the launcher's warning with this code already says why nothing was recorded.
 pub fn explains_silence(code: &str) -> bool {
-    matches!(code, "static-binary" | "setuid-binary" | "foreign-binary" | Warning::LIBGOMP)
+    matches!(
+        code,
+        "static-binary"
+            | "setuid-binary"
+            | "foreign-binary"
+            | Warning::LIBGOMP
+            | Warning::ROCM_UNTRACED
+    )
 }
 
 pub fn no_source(end: End) -> Warning {
     let message = if end == End::Running {
-        "Nothing has been recorded yet: the program has made no Kokkos, OpenMP, CUDA, NVTX or wakeline.h call."
+        "Nothing has been recorded yet: the program has made no Kokkos, OpenMP, CUDA, HIP, NVTX or wakeline.h call."
     } else {
-        "Nothing was recorded: the program made no Kokkos, OpenMP, CUDA, NVTX or wakeline.h call that reached Wakeline. \
+        "Nothing was recorded: the program made no Kokkos, OpenMP, CUDA, HIP, NVTX or wakeline.h call that reached Wakeline. \
          If it does use Kokkos, build Kokkos with -DKokkos_ENABLE_LIBDL=ON. If a script or a container starts \
          it, put `wakeline run --` right before the program. To mark regions yourself, see wakeline.h."
     };
@@ -111,7 +118,7 @@ pub fn gpu_fault_tail(unanswered: u64) -> Warning {
 pub fn gpu_records_missing(unanswered: u64) -> Warning {
     let message = format!(
         "No GPU record came for {}, so device times are short. Either they had not finished when the process ended, \
-         or the program's own profiler, such as torch.profiler, took CUPTI over. To use that one, give --gpu off.",
+         or the program's own profiler, such as torch.profiler, took tracing over. To use that one, give --gpu off.",
         counted(unanswered, "kernel")
     );
     Warning::new("gpu-records-missing", message)

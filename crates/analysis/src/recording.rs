@@ -33,6 +33,9 @@ pub fn analyse(recording: &Recording) -> Result<Report, Error> {
 
     // A process that was recorded says this for itself.
     warnings.retain(|warning| warning.code != Warning::LIBGOMP || folders.is_empty());
+    // Many a machine has an AMD GPU that the program has no use for.
+    let may_use_rocm = folders.is_empty() || folders.iter().any(|(metadata, _)| metadata.uses_rocm);
+    warnings.retain(|warning| warning.code != Warning::ROCM_UNTRACED || may_use_rocm);
     // `exec` keeps a process's identity, and only its last program saw its end.
     let successor = |index: usize| {
         folders[index + 1..].iter().find(|(later, _)| later.identity == folders[index].0.identity)

@@ -418,6 +418,8 @@ pub struct SensorEnergy {
     pub model: Option<String>,
     pub energy_j: Option<f64>,
     pub mean_w: Option<f64>,
+    /// Added up from samples of its power, for want of a counter.
+    pub is_estimate: bool,
     pub state: Option<GpuState>,
 }
 

@@ -38,7 +38,7 @@ enum Command {
     /// List or search the counters that `run --counters` takes
     Counters(commands::counters::Arguments),
     /// Check what can be recorded on this machine
-    Doctor,
+    Doctor(commands::doctor::Arguments),
     /// Record a small built-in solver and show its report
     Demo(commands::demo::Arguments),
 }
@@ -51,6 +51,8 @@ fn main() -> ExitCode {
         Some(supervisor::witness::NAME) => return supervisor::witness::serve(),
         Some(launch::inventory::NAME) => return launch::inventory::serve(),
         Some(launch::counters::NAME) => return launch::counters::serve(),
+        Some(launch::rocm::NAME) => return launch::rocm::serve(),
+        Some(commands::self_test::WORKLOAD) => return commands::self_test::work(),
         Some(commands::demo::solver::NAME) => return commands::demo::solver::main(),
         _ => {}
     }
@@ -71,7 +73,7 @@ fn main() -> ExitCode {
         Command::Env(arguments) => commands::env::run(arguments),
         Command::Devices(arguments) => commands::devices::run(arguments),
         Command::Counters(arguments) => commands::counters::run(arguments),
-        Command::Doctor => commands::doctor::run(),
+        Command::Doctor(arguments) => commands::doctor::run(arguments),
         Command::Demo(arguments) => commands::demo::run(arguments),
     };
     outcome.unwrap_or_else(|error| {

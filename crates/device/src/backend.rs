@@ -1,12 +1,13 @@
 //! What every vendor's back end provides, and the list of them.
 
 use crate::counters::Component;
+use crate::exercise::Runtime;
 use crate::inventory::Device;
 use crate::telemetry::Sensor;
-use crate::{cpu, nvidia};
+use crate::{amd, cpu, nvidia};
 
 /// A new back end is a folder and a line here.
-pub(crate) const BACKENDS: [&dyn Backend; 2] = [&cpu::Cpu, &nvidia::Nvidia];
+pub(crate) const BACKENDS: [&dyn Backend; 3] = [&cpu::Cpu, &nvidia::Nvidia, &amd::Amd];
 
 pub(crate) trait Backend: Sync {
     /// As in [`Device::vendor`].
@@ -29,6 +30,11 @@ pub(crate) trait Backend: Sync {
 
     /// Sets [`Device::ordinal`] of this vendor's devices, as this process's environment has it.
     fn number_visible(&self, _devices: &mut [&mut Device]) {}
+
+    /// For the self-test.
+    fn runtime(&self) -> Option<&'static dyn Runtime> {
+        None
+    }
 
     fn counters(&self) -> &'static dyn Component;
 

@@ -1,5 +1,7 @@
 //! What a machine has. A fact that cannot be had is `None`.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{BACKENDS, Problem};
@@ -41,6 +43,25 @@ pub struct Device {
     pub visible: bool,
     /// Whether the process ran anything on it. `None` where that was not traced.
     pub used: Option<bool>,
+    /// Further figures, under the vendor's own names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub details: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Links>,
+}
+
+/// A device's links of one kind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Links {
+    /// Such as `xgmi` or `pcie`.
+    pub kind: String,
+    /// The driver's measure of distance.
+    pub weight: Option<u64>,
+    pub bytes_per_s: Option<u64>,
+    /// The `index` of each GPU at the other end, and each NUMA node.
+    pub devices: Vec<u32>,
+    pub numa_nodes: Vec<u32>,
 }
 
 impl Inventory {

@@ -1,11 +1,14 @@
 //! One vendor-neutral layer for inventory, telemetry and counters, over a back end for each vendor.
 //! Vendors' libraries are opened at run time, so that one build runs everywhere.
 
+pub mod amd;
 mod backend;
 pub mod counters;
 pub mod cpu;
+pub mod exercise;
 pub mod inventory;
 pub mod loaded;
+pub mod memory;
 pub mod nvidia;
 mod sysfs;
 pub mod telemetry;
@@ -37,3 +40,15 @@ macro_rules! function_table {
 
 pub use backend::Problem;
 pub use libloading::Library;
+
+/// A vendor's string.
+///
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn text(pointer: *const std::ffi::c_char) -> String {
+    if pointer.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy().into()
+}

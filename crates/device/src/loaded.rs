@@ -10,6 +10,8 @@ pub struct Object<'a> {
     pub path: &'a Path,
     /// What the process adds to the file's own addresses.
     pub bias: usize,
+    /// How many objects the process has unloaded so far.
+    pub unloads: u64,
     headers: &'a [libc::Elf64_Phdr],
 }
 
@@ -43,6 +45,7 @@ pub fn visit(mut visitor: impl FnMut(Object) -> ControlFlow<()>) {
             let object = Object {
                 path: Path::new(OsStr::from_bytes(name.to_bytes())),
                 bias: info.dlpi_addr as usize,
+                unloads: info.dlpi_subs,
                 headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             };
             (*visitor.cast::<Visitor>())(object).is_break().into()
@@ -84,11 +87,13 @@ pub fn locate(address: usize) -> Option<(PathBuf, usize)> {
 /// A symbol as a loaded library would find it: in itself, or in what it depends on.
 pub fn symbol_in(library: &Path, name: &CStr) -> Option<usize> {
     let path = [library.as_os_str().as_bytes(), &[0]].concat();
-    // SAFETY: both are C strings, and nothing new is loaded. The library is held from now on, as it
-    // must be for the address to stay good.
-    let address = unsafe {
+    // SAFETY: both are C strings, and nothing new is loaded. The last call clears the error that a
+    // failed search would leave for the program to find.
+    unsafe {
         let handle = libc::dlopen(path.as_ptr().cast(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        (!handle.is_null()).then(|| libc::dlsym(handle, name.as_ptr()).addr())
-    };
-    address.filter(|address| *address != 0)
+        let address = if handle.is_null() { 0 } else { libc::dlsym(handle, name.as_ptr()).addr() };
+        _ = handle.is_null() || libc::dlclose(handle) == 0;
+        libc::dlerror();
+        (address != 0).then_some(address)
+    }
 }

@@ -14,6 +14,11 @@ pub trait Sensor: Send {
     /// Since the first call, with wraps of the counter undone.
     fn joules(&mut self, problems: &mut Vec<Problem>) -> Option<f64>;
 
+    /// Whether the joules are added up from samples of power, for want of a counter.
+    fn is_estimate(&self) -> bool {
+        false
+    }
+
     /// Costs more than the energy, and is asked for less often.
     fn state(&mut self) -> Option<State> {
         None

@@ -76,6 +76,7 @@ impl Warning {
         Self::new(Self::LIBGOMP, message)
     }
 
+    pub const ROCM_UNTRACED: &str = "rocm-untraced";
     pub const LIBGOMP: &str = "openmp-libgomp";
 
     pub fn new(code: &str, message: impl Into<String>) -> Self {
@@ -101,6 +102,8 @@ pub struct Metadata {
     pub started_unix_ns: u64,
     pub cpu: Cpu,
     pub devices: Devices,
+    /// Whether it has loaded AMD's runtime, so that it matters whether that is traced.
+    pub uses_rocm: bool,
     pub versions: BTreeMap<String, String>,
     pub environment: BTreeMap<String, String>,
     /// Of the OpenMP constructs that the log has only addresses for. The supervisor looks them up

@@ -24,6 +24,8 @@ pub enum Sample<Kind, State> {
         sensor: String,
         kind: Kind,
         joules: f64,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_estimate: bool,
     },
     State {
         t: u64,

@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use rustix::mm::Advice;
-use wakeline_device::nvidia::memory::{self, Context, Place};
+use wakeline_device::memory::{self, Context, Place};
 
 use crate::lifecycle::signals::spawn_quiet;
 use crate::process::lock;

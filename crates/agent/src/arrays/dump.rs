@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use wakeline_device::nvidia::memory::Place;
+use wakeline_device::memory::Place;
 use wakeline_format::array::Found;
 use wakeline_format::channel::{Line, Matter, Occasion, Offered, Reply, Request};
 use wakeline_format::dump::{Missing, Wishes};

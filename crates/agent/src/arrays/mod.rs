@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
-use wakeline_device::nvidia::memory::{Context, Place};
+use wakeline_device::memory::{Context, Place};
 use wakeline_format::array::{Found, Layout};
 use wakeline_format::dump::Wishes;
 use wakeline_format::element::{Element, Order};

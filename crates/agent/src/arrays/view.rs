@@ -24,7 +24,7 @@ pub fn look_into(array: &mut Found, label: &[u8], read_start: impl Fn(&mut [u8])
         return false;
     }
     if from_record(array, u64::from_ne_bytes(pointer)).is_none() && has_label(label, read_start) {
-        array.data += HEADER_SIZES[0];
+        array.data += HEADER_SIZES[usize::from(wakeline_device::amd::is_in_use())];
         array.layout = Layout::DamagedView;
     }
     true

@@ -4,11 +4,16 @@
 //! says. The callee finds the stack and the return address as its caller left them, so it may be
 //! variadic, and may care who called. Only integers and pointers are kept.
 
-use std::ffi::CStr;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wakeline_device::loaded;
+
+use super::next;
+use crate::thread::shielded;
 
 /// The saved registers, with the caller's stack above them.
 #[repr(transparent)]
@@ -78,73 +83,79 @@ pub(crate) use detour;
 ///
 /// Python loads libraries privately, and two of them may each bring a runtime of their own. So
 /// unless there is a global one, each caller gets the one that it depends on.
-pub struct Onward {
-    name: &'static CStr,
-    global: AtomicUsize,
-    /// The addresses of a segment of a caller, and its function. Written once each, the end last.
-    private: [[AtomicUsize; 3]; 32],
-    claimed: AtomicUsize,
+/// Each thread keeps its own, so that nothing is shared and no library need be held open.
+pub struct Onward(Cell<[Binding; 3]>);
+
+#[derive(Clone, Copy)]
+struct Binding {
+    /// The callers that it holds for, and until when.
+    start: usize,
+    end: usize,
+    unloads: u64,
+    function: usize,
+}
+
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+
+/// Whatever is remembered by address is good only while this stays the same.
+#[inline(always)]
+pub fn unloads() -> u64 {
+    UNLOADS.load(Relaxed)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn dlclose(library: *mut c_void) -> c_int {
+    // SAFETY: the call is the program's own.
+    let status = next::DLCLOSE.get().map_or(-1, |close| unsafe { close(library) });
+    loaded::visit(|object| {
+        UNLOADS.fetch_max(object.unloads, Relaxed);
+        ControlFlow::Break(())
+    });
+    status
 }
 
 impl Onward {
-    pub const fn new(name: &'static CStr) -> Self {
-        let private = [const { [const { AtomicUsize::new(0) }; 3] }; 32];
-        Self { name, global: AtomicUsize::new(0), private, claimed: AtomicUsize::new(0) }
+    pub const fn new() -> Self {
+        Self(Cell::new([Binding { start: 0, end: 0, unloads: 0, function: 0 }; 3]))
     }
 
     /// `caller` is any address in the library that calls. `None` if nothing defines the function.
     #[inline(always)]
-    pub fn get(&self, caller: usize) -> Option<usize> {
-        match self.global.load(Relaxed) {
-            0 => self.find(caller),
-            global => Some(global),
-        }
-    }
-
-    #[inline(never)]
-    fn find(&self, caller: usize) -> Option<usize> {
-        let known = &self.private[..self.claimed.load(Relaxed).min(self.private.len())];
-        if let Some([.., function]) = known
-            .iter()
-            .find(|[start, end, _]| caller < end.load(Acquire) && start.load(Relaxed) <= caller)
+    pub fn get(&self, name: &CStr, caller: usize) -> Option<usize> {
+        let (known, unloads) = (self.0.get(), unloads());
+        match known.iter().find(|it| (it.start..it.end).contains(&caller) && it.unloads == unloads)
         {
-            return Some(function.load(Relaxed));
+            Some(binding) => Some(binding.function),
+            None => {
+                let binding = shielded(|| bind(name, caller))??;
+                self.0.set([binding, known[0], known[1]]);
+                Some(binding.function)
+            }
         }
-        crate::thread::shielded(|| {
-            // SAFETY: the name is a C string.
-            let global = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) }.addr();
-            if global != 0 {
-                // The library must stay, now that we hold its address.
-                loaded::locate(global).and_then(|(path, _)| loaded::symbol_in(&path, self.name));
-                self.global.store(if known.is_empty() { global } else { 0 }, Relaxed);
-            } else {
-                // SAFETY: it only clears the error that our own search has left for the program to find.
-                unsafe { libc::dlerror() };
-            }
-            let (mut home, ours) =
-                (None, loaded::locate(Self::find as *const () as usize).map(|(path, _)| path));
-            loaded::visit(|object| {
-                let segment = object.segments().find(|segment| segment.contains(&caller));
-                home = segment.map(|segment| (segment, object.path.to_path_buf())).or(home.take());
-                std::ops::ControlFlow::Continue(())
-            });
-            let is_theirs =
-                |function: &usize| loaded::locate(*function).map(|(path, _)| path) != ours;
-            let within =
-                |path: &std::path::Path| loaded::symbol_in(path, self.name).filter(is_theirs);
-            let function = Some(global)
-                .filter(|global| *global != 0)
-                .or_else(|| within(&home.as_ref()?.1))
-                .or_else(|| loaded::named("").iter().find_map(|path| within(path)))?;
-            if let (Some((segment, _)), Some([start, end, place])) =
-                (home, self.private.get(self.claimed.fetch_add(1, Relaxed)))
-            {
-                place.store(function, Relaxed);
-                start.store(segment.start, Relaxed);
-                end.store(segment.end, Release);
-            }
-            Some(function)
-        })
-        .flatten()
     }
+}
+
+#[cold]
+fn bind(name: &CStr, caller: usize) -> Option<Binding> {
+    let unloads = unloads();
+    // SAFETY: the name is a C string.
+    if let function @ 1.. = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr() {
+        return Some(Binding { start: 0, end: usize::MAX, unloads, function });
+    }
+    let (mut home, ours) = (None, loaded::locate(bind as *const () as usize).map(|(path, _)| path));
+    loaded::visit(|object| {
+        home = object
+            .segments()
+            .find(|segment| segment.contains(&caller))
+            .map(|segment| (segment, object.path.to_path_buf()));
+        if home.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    let is_theirs = |function: &usize| loaded::locate(*function).map(|(path, _)| path) != ours;
+    let within = |path: &Path| loaded::symbol_in(path, name).filter(is_theirs);
+    let function = home
+        .as_ref()
+        .and_then(|(_, path)| within(path))
+        .or_else(|| loaded::named("").iter().find_map(|path| within(path)))?;
+    let callers = home.map_or(caller..caller + 1, |(segment, _)| segment);
+    Some(Binding { start: callers.start, end: callers.end, unloads, function })
 }

@@ -2,7 +2,6 @@
 //! status of a process that has no supervisor, and the GPU records that are still on their way.
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
 
 use wakeline_format::metadata::End;
 
@@ -10,21 +9,11 @@ use super::{last_words, next};
 use crate::process::Process;
 use crate::thread;
 
-static DRAIN: OnceLock<fn()> = OnceLock::new();
-
-/// Lets a source hand over what it still holds when the process is about to die. The function must
-/// be safe in a signal handler, and must give up after a while.
-pub fn drain_with(drain: fn()) {
-    let _ = DRAIN.set(drain);
-}
-
 /// Safe in a signal handler.
 pub fn note(end: End) {
     if let Some(process) = Process::current() {
         process.log.set_end(end);
-        if let Some(drain) = DRAIN.get() {
-            drain();
-        }
+        crate::flusher::drain();
         process.log.flush();
     }
 }

@@ -173,6 +173,10 @@ fn copy_stack(process: &Process, pointer: u64) -> Option<u64> {
 /// Without us the other threads would be dead by now, so they must not go on changing arrays or
 /// printing. They are sent the same signal, and so come to wait for the floor. Returns whether all do.
 fn halt_others(signal: c_int) -> bool {
+    // ROCm's own threads have no names to know them by, and copying from the GPU needs them.
+    if wakeline_device::amd::is_in_use() {
+        return false;
+    }
     let own = rustix::thread::gettid().as_raw_nonzero().get();
     let tasks = wakeline_format::folder::names_in("/proc/self/task".as_ref()).unwrap_or_default();
     let is_the_programs = |id: &i32| {

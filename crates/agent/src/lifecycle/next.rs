@@ -50,6 +50,7 @@ next! {
     GETENV = c"getenv": unsafe extern "C" fn(*const c_char) -> *mut c_char;
     PTHREAD_CREATE = c"pthread_create": unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut c_void) -> c_int;
     DLOPEN = c"dlopen": unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
+    DLCLOSE = c"dlclose": unsafe extern "C-unwind" fn(*mut c_void) -> c_int;
     EXIT = c"exit": unsafe extern "C-unwind" fn(c_int) -> !;
     EXIT_NOW = c"_exit": unsafe extern "C" fn(c_int) -> !;
     QUICK_EXIT = c"quick_exit": unsafe extern "C" fn(c_int) -> !;

@@ -5,6 +5,8 @@ mod cupti;
 mod kokkos;
 mod nvtx;
 pub mod ompt;
+mod rocm;
+mod transfers;
 
 use std::ffi::{CStr, c_char};
 
@@ -12,10 +14,19 @@ use crate::devices;
 use crate::process::Process;
 use crate::thread::shielded;
 
+/// The recording has just been opened.
+pub fn note_gaps(process: &Process) {
+    ompt::note_gaps(process);
+    rocm::note_if_in_use(process);
+}
+
 /// A runtime has started. If no launcher named us to the GPU's driver, this is the chance to attach.
 fn runtime_started() {
     if let Some(process) = Process::current() {
-        shielded(|| devices::take_if_unknown(process));
+        shielded(|| {
+            devices::take_if_unknown(process);
+            rocm::note_if_in_use(process);
+        });
     }
     cupti::attach_if_driver_is_loaded();
 }

@@ -30,6 +30,7 @@ struct Sensor {
     readings: Vec<(u64, f64)>,
     /// The last reading, also if the counter had not moved.
     last_time: u64,
+    is_estimate: bool,
     states: Vec<State>,
 }
 
@@ -54,10 +55,15 @@ impl Telemetry {
     pub fn read(recording: &Recording) -> Self {
         let mut all = Self::default();
         for sample in telemetry::read::<Kind, State>(recording) {
-            let new =
-                |kind| Sensor { kind, readings: Vec::new(), last_time: 0, states: Vec::new() };
+            let new = |kind| Sensor {
+                kind,
+                readings: Vec::new(),
+                last_time: 0,
+                is_estimate: false,
+                states: Vec::new(),
+            };
             match sample {
-                Sample::Energy { t, sensor, kind, joules } => {
+                Sample::Energy { t, sensor, kind, joules, is_estimate } => {
                     let sensor = all.sensors.entry(sensor).or_insert_with(|| new(kind));
                     // A counter that has not moved has not been updated: no device draws nothing.
                     if sensor
@@ -67,7 +73,7 @@ impl Telemetry {
                     {
                         sensor.readings.push((t, joules));
                     }
-                    sensor.last_time = sensor.last_time.max(t);
+                    (sensor.last_time, sensor.is_estimate) = (sensor.last_time.max(t), is_estimate);
                 }
                 Sample::State { sensor, state, .. } => {
                     all.sensors.entry(sensor).or_insert_with(|| new(Kind::Gpu)).states.push(state)
@@ -131,7 +137,7 @@ impl Telemetry {
                     from = to;
                 }
             }
-            meter.note_period(sensor.period());
+            meter.note_period(if sensor.is_estimate { u64::MAX } else { sensor.period() });
         }
         meter
     }
@@ -173,6 +179,7 @@ impl Telemetry {
                 model,
                 energy_j,
                 mean_w,
+                is_estimate: sensor.is_estimate,
                 state,
             });
         }

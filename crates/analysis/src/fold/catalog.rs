@@ -88,6 +88,10 @@ impl Catalog {
         )
     }
 
+    pub fn has_device_counters(&self) -> bool {
+        self.sites.iter().any(|site| site.kind == SiteKind::DeviceCounter)
+    }
+
     pub fn host_counters(&self) -> Vec<String> {
         self.sites
             .iter()

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use wakeline_device::counters::roofline;
-use wakeline_format::log::record::Counted;
-use wakeline_format::log::{SiteId, SiteKind};
+use wakeline_format::log::record::{Counted, Record};
+use wakeline_format::log::{Log, Role, SiteId, SiteKind};
 
 use super::catalog::Catalog;
+use super::tree::Tree;
 use crate::report::{Count, Kind, Roofline, Row};
 
 #[derive(Default)]
@@ -17,6 +18,21 @@ struct Tally {
     rule: u32,
     value: f64,
     samples: u64,
+}
+
+/// Once all rows are known.
+pub fn add_late(log: &Log, tree: &mut Tree) {
+    let has_any = tree.catalog.has_device_counters();
+    for stream in log.streams(Role::Device).filter(|_| has_any) {
+        let mut cursor = log.read(&stream.chunks);
+        while let Some(record) = cursor.next_record() {
+            if let Record::CountedLate(late) = record
+                && let Some(row) = tree.row_of_site(late.site)
+            {
+                row.counts.add(late.counted);
+            }
+        }
+    }
 }
 
 impl Counts {

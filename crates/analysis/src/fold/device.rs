@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use wakeline_format::log::record::{Await, EventSet, Launch, Record, Untimed};
+use wakeline_format::log::record::{Await, Enqueue, EventSet, Launch, Record, Untimed};
 use wakeline_format::log::{Log, Role, SiteKind};
 
 use super::schedule::Scheduled;
@@ -37,6 +37,7 @@ struct Launched {
     number: u64,
     is_certain: bool,
     launcher: Launcher,
+    enqueued: Option<Enqueue>,
 }
 
 /// What a launch's operations add to.
@@ -81,8 +82,22 @@ impl Devices {
         let is_certain = launch.certainty == Launch::CERTAIN;
         self.recent.insert(
             launch.correlation,
-            Launched { node: frame.node, landing, number: self.launches, is_certain, launcher },
+            Launched {
+                node: frame.node,
+                landing,
+                number: self.launches,
+                is_certain,
+                launcher,
+                enqueued: None,
+            },
         );
+    }
+
+    pub fn enqueue(&mut self, enqueue: Enqueue, correlation: u32) {
+        self.recent
+            .get_mut(&correlation)
+            .into_iter()
+            .for_each(|launched| launched.enqueued = Some(enqueue));
     }
 
     pub fn forget(&mut self, correlation: u32) {
@@ -131,6 +146,7 @@ impl Devices {
             number: self.launches,
             is_certain: false,
             launcher: Launcher { thread: u32::MAX, task: 0 },
+            enqueued: None,
         };
         let launched = self.find(operation.correlation).unwrap_or(unknown);
         if launched.is_certain {
@@ -168,12 +184,15 @@ impl Devices {
         usage.busy += end.saturating_sub(start.max(usage.last_end));
         usage.last_end = usage.last_end.max(end);
 
-        let is_independent = tree.catalog.independent_queues.contains(&operation.queue);
+        let Enqueue { context, queue } = launched
+            .enqueued
+            .unwrap_or(Enqueue { context: operation.context, queue: operation.queue });
+        let is_independent = tree.catalog.independent_queues.contains(&queue);
         Running {
             end,
             node,
-            context: operation.context,
-            queue: operation.queue,
+            context,
+            queue,
             is_independent,
             launch: launched.number,
             launcher: launched.launcher,

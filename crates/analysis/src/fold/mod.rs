@@ -72,7 +72,9 @@ pub fn fold(
     if catalog.fault.is_some() {
         warnings
             .extend((devices.unanswered() > 0).then(|| gaps::gpu_fault_tail(devices.unanswered())));
-    } else if catalog.sources.contains_key("cupti") && log.header.own_end().is_none() {
+    } else if ["cupti", "rocm"].iter().any(|it| catalog.sources.contains_key(*it))
+        && log.header.own_end().is_none()
+    {
         warnings.push(gaps::gpu_tail(end, devices.unanswered()));
     } else if devices.unanswered() > 0 && log.header.failure == 0 {
         warnings.push(gaps::gpu_records_missing(devices.unanswered()));
@@ -94,6 +96,7 @@ pub fn fold(
     );
     gpus.extend(untraced);
     transfers.extend(untraced_transfers);
+    counts::add_late(log, &mut tree);
     let (rows, tree) = totals::add_up(tree, &sweep.meter);
     let process = Process {
         host: metadata.host.clone(),

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use wakeline_format::log::record::{self, Await, Follows, Moved};
+use wakeline_format::log::record::{self, Await, Defer, Follows, Moved};
 
 use super::device::Devices;
 use super::stack::{Frame, Parent};
@@ -26,6 +26,7 @@ pub struct Offloads {
 struct Task {
     parent: Parent,
     deferred_by: u32,
+    parent_task: u64,
     follows: Vec<u64>,
     /// Set while the device works on after the region's span has ended.
     region: Option<Region>,
@@ -50,9 +51,17 @@ struct Usage {
 }
 
 impl Offloads {
-    pub fn defer(&mut self, thread: u32, task: u64, parent: Parent) {
-        self.tasks
-            .insert(task, Task { parent, deferred_by: thread, follows: Vec::new(), region: None });
+    pub fn defer(&mut self, thread: u32, defer: Defer, parent: Parent) {
+        self.tasks.insert(
+            defer.task,
+            Task {
+                parent,
+                deferred_by: thread,
+                parent_task: defer.parent,
+                follows: Vec::new(),
+                region: None,
+            },
+        );
     }
 
     /// Gives the place where the task was deferred.
@@ -67,7 +76,12 @@ impl Offloads {
     }
 
     /// At the start of the reference thread's wait.
-    pub fn choose_awaited(&self, thread: u32, scope: u32, awaited: &mut HashSet<u64>) {
+    pub fn choose_awaited(
+        &self,
+        thread: u32,
+        Await { scope, target, .. }: Await,
+        awaited: &mut HashSet<u64>,
+    ) {
         if matches!(scope, Await::OWN_TASKS | Await::NAMED_TASKS) {
             awaited.clear();
         }
@@ -75,7 +89,13 @@ impl Offloads {
             awaited.extend(
                 self.tasks
                     .iter()
-                    .filter(|(_, task)| task.deferred_by == thread)
+                    .filter(|(_, task)| {
+                        if target == 0 {
+                            task.deferred_by == thread
+                        } else {
+                            task.parent_task == target
+                        }
+                    })
                     .map(|(number, _)| number),
             );
         }

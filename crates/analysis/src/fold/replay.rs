@@ -41,6 +41,7 @@ pub struct Thread {
     stack: Stack,
     /// Whether the wait that it is in has returned an error.
     has_failed: bool,
+    last_correlation: u32,
 }
 
 #[derive(Default)]
@@ -66,7 +67,12 @@ impl<'a> Replay<'a> {
             stray_pops: StrayPops::default(),
             threads: log
                 .streams(Role::Thread)
-                .map(|it| Thread { id: it.thread, stack: Stack::new(), has_failed: false })
+                .map(|it| Thread {
+                    id: it.thread,
+                    stack: Stack::new(),
+                    has_failed: false,
+                    last_correlation: 0,
+                })
                 .collect(),
             reference: reference.map(|(index, _)| index),
             log,
@@ -161,7 +167,8 @@ impl<'a> Replay<'a> {
 
     #[inline(always)]
     fn play(&mut self, thread: usize, record: Record) {
-        let (Thread { stack, has_failed, .. }, tree) = (&mut self.threads[thread], &mut self.tree);
+        let (Thread { stack, has_failed, last_correlation, .. }, tree) =
+            (&mut self.threads[thread], &mut self.tree);
         let mut reach = |ticks, stack: &Stack, tree: &mut Tree| {
             let time = self.log.timebase.ns(ticks);
             self.last_event = self.last_event.max(time);
@@ -224,8 +231,10 @@ impl<'a> Replay<'a> {
             }
             Record::Mark(mark) => *self.marks.entry(mark.site).or_default() += 1,
             Record::Bytes(moved) => tree.row_of(stack.position().node).add_bytes(moved.bytes),
-            Record::Counted(counted) => tree.row_of(stack.position().node).counts.add(counted),
+            Record::Counted(counted) => tree.row_of(stack.counted_node()).counts.add(counted),
+            Record::Enqueue(enqueue) => self.devices.enqueue(enqueue, *last_correlation),
             Record::Launch(launch) => {
+                *last_correlation = launch.correlation;
                 if let Some(frame) = stack.top() {
                     self.devices.launch(tree, frame, launch, self.offloads.launcher(thread as u32));
                 }
@@ -239,7 +248,7 @@ impl<'a> Replay<'a> {
                 if self.reference == Some(thread) {
                     self.offloads.choose_awaited(
                         thread as u32,
-                        wait.scope,
+                        wait,
                         &mut self.sweep.awaited_tasks,
                     );
                 }
@@ -255,7 +264,7 @@ impl<'a> Replay<'a> {
         match (record, stack.top()) {
             (Record::Defer(it), _) => {
                 self.last_event = self.last_event.max(timebase.ns(it.time));
-                self.offloads.defer(thread, it.task, stack.parent());
+                self.offloads.defer(thread, it, stack.parent());
             }
             (Record::Resume(it), _) => stack.adoptive = self.offloads.resume(thread, it.task),
             (Record::Finish(it), _) => {

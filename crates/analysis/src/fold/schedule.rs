@@ -7,7 +7,7 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
-use wakeline_format::log::record::{Operation, Record};
+use wakeline_format::log::record::{Clocked, Operation, Record};
 use wakeline_format::log::{Chunk, Log, Role};
 
 pub struct Schedule<'a> {
@@ -63,16 +63,19 @@ fn operations<'a>(log: &'a Log, chunk: &'a Chunk) -> impl Iterator<Item = Schedu
     let mut cursor = log.read(std::slice::from_ref(chunk));
     std::iter::from_fn(move || {
         loop {
-            if let Record::Operation(operation) = cursor.next_record()? {
-                let (start, end) =
-                    (log.timebase.ns(operation.start), log.timebase.ns(operation.end));
-                return Some(Scheduled {
-                    start,
-                    duration: end.saturating_sub(start),
-                    delay: 0,
-                    operation,
-                });
-            }
+            let (operation, [start, end]) = match cursor.next_record()? {
+                Record::Operation(it) => (it, [it.start, it.end].map(|time| log.timebase.ns(time))),
+                Record::Clocked(Clocked { operation: it }) => {
+                    (it, [it.start, it.end].map(|time| log.timebase.ns_at_monotonic(time.0)))
+                }
+                _ => continue,
+            };
+            return Some(Scheduled {
+                start,
+                duration: end.saturating_sub(start),
+                delay: 0,
+                operation,
+            });
         }
     })
 }

@@ -67,6 +67,14 @@ impl Stack {
         })
     }
 
+    /// What is counted during a barrier is the work of the rest of its region's team.
+    pub fn counted_node(&self) -> NodeId {
+        self.frames
+            .iter()
+            .rfind(|frame| frame.lane != Lane::TASK_WAIT)
+            .map_or(ROOT, |frame| frame.node)
+    }
+
     #[inline]
     pub fn take_ended_wait(&mut self) -> Option<Wait> {
         self.waits.pop_if(|(depth, _)| *depth > self.frames.len()).map(|(_, wait)| wait)

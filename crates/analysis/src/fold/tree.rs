@@ -139,6 +139,10 @@ impl<'a> Tree<'a> {
         &mut self.rows[row.0 as usize]
     }
 
+    pub fn row_of_site(&mut self, site: SiteId) -> Option<&mut Row> {
+        self.rows.get_mut(self.row_by_site.get(&site)?.0 as usize)
+    }
+
     /// The node of `site` under `parent`, made if need be.
     #[inline]
     pub fn child(&mut self, parent: NodeId, site: SiteId) -> NodeId {

@@ -84,6 +84,7 @@ fn describe(sensor: &SensorEnergy) -> String {
         .zip(sensor.mean_w)
         .map(|(energy, power)| format!("{} at a mean of {}", joules(energy), watts(power)));
     let mut facts = vec![measured.unwrap_or("no change in its energy counter".into())];
+    facts.extend(sensor.is_estimate.then(|| "estimated from samples of its power".into()));
     if let Some(state) = &sensor.state {
         facts.extend(state.mean_load_percent.map(|load| format!("load {load:.0}%")));
         facts.extend(state.mean_clock_mhz.map(|clock| format!("{clock:.0} MHz")));

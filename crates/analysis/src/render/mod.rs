@@ -128,6 +128,7 @@ fn about(process: &Process) -> String {
                 .into()
         }
         ("openmp", _) => "OpenMP".into(),
+        ("rocm", Some(version)) => format!("rocprofiler-sdk {version}"),
         ("api", _) => "wakeline.h".into(),
         (name, Some(version)) => format!("{} {version}", name.to_uppercase()),
         (name, None) => name.to_uppercase(),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use wakeline_analysis::render::page::{BOLD, CAUTION, PLAIN, Page};
 use wakeline_analysis::render::units::{bytes, counted};
-use wakeline_device::inventory::{Device, Host};
+use wakeline_device::inventory::{Device, Host, Links};
 
 use crate::launch::inventory;
 use crate::output;
@@ -27,7 +27,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     inventory.devices.iter().for_each(|device| gpu(&mut page, device));
     if inventory.devices.is_empty() {
         page.blank();
-        page.line(PLAIN, "No NVIDIA GPU was found.");
+        page.line(PLAIN, "No NVIDIA or AMD GPU was found.");
     }
     inventory
         .warnings
@@ -94,6 +94,22 @@ fn gpu(page: &mut Page, gpu: &Device) {
             gpu.l2_bytes.map(|size| format!("{} of L2", bytes(size))),
             switch("ECC", gpu.ecc),
         ],
+    );
+    let linked = |links: &Links| {
+        let ends = [(links.devices.len(), "GPU"), (links.numa_nodes.len(), "NUMA node")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0);
+        format!(
+            "{} to {}",
+            links.kind,
+            ends.map(|(count, noun)| counted(count as u64, noun)).collect::<Vec<_>>().join(" and ")
+        )
+    };
+    facts(
+        page,
+        "links",
+        [Some(gpu.links.iter().map(linked).collect::<Vec<_>>().join(", "))
+            .filter(|it| !it.is_empty())],
     );
     facts(page, "power", [gpu.power_limit_w.map(|limit| format!("limited to {limit:.0} W"))]);
     facts(

@@ -12,6 +12,7 @@ use wakeline_device::nvidia::driver::Driver;
 use wakeline_device::telemetry;
 use wakeline_format::clock::Clock;
 use wakeline_format::folder::ProcessFolder;
+use wakeline_format::metadata::Warning;
 use wakeline_format::text::shown;
 
 use super::demo::solver;
@@ -19,6 +20,13 @@ use crate::launch::environment::{Environment, Gpu};
 use crate::launch::{agent, inventory};
 use crate::output;
 use crate::supervisor::{self, Options};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Check inventory, tracing and a counter on the first GPU against known answers
+    #[arg(long)]
+    self_test: bool,
+}
 
 enum Verdict {
     Works,
@@ -29,7 +37,10 @@ enum Verdict {
 }
 
 /// Fails only when nothing at all can be recorded.
-pub fn run() -> Result<ExitCode> {
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    if arguments.self_test {
+        return super::self_test::run();
+    }
     let mut findings = Vec::new();
     let agent = agent::while_we_live();
     findings.push(match &agent {
@@ -39,12 +50,12 @@ pub fn run() -> Result<ExitCode> {
     if let Ok(agent) = &agent {
         findings
             .push(trial().unwrap_or_else(|why| (Verdict::Broken, "recording", format!("{why}."))));
-        let conflicts = Environment::new(agent, Gpu::On, &[]).warnings;
-        findings.extend(
-            conflicts
-                .into_iter()
-                .map(|conflict| (Verdict::Limited, "other tools", conflict.message)),
-        );
+        let conflicts = Environment::new(agent, Gpu::On, &[])
+            .warnings
+            .into_iter()
+            .filter(|it| it.code != Warning::ROCM_UNTRACED);
+        findings
+            .extend(conflicts.map(|conflict| (Verdict::Limited, "other tools", conflict.message)));
     }
     findings.push(match Clock::detect() {
         Clock::Counter => (Verdict::Works, "clock", "The processor's cycle counter.".into()),
@@ -61,6 +72,7 @@ pub fn run() -> Result<ExitCode> {
         "With LLVM's runtime or one derived from it. GCC's libgomp has no tools interface.".into(),
     ));
     findings.push(nvidia());
+    findings.push(amd());
     findings.push(energy());
     findings.push(counters());
 
@@ -159,6 +171,22 @@ fn nvidia() -> (Verdict, &'static str, String) {
         SUBJECT,
         format!("GPU work cannot be recorded: {}.", first_failure.unwrap_or(cupti::Error::Missing)),
     )
+}
+
+fn amd() -> (Verdict, &'static str, String) {
+    let (verdict, text) = match wakeline_device::amd::has_gpus().then(crate::launch::rocm::find_sdk)
+    {
+        None => (Verdict::Absent, "The kernel's driver KFD lists none.".into()),
+        Some(Ok((path, version))) => (
+            Verdict::Works,
+            format!(
+                "rocprofiler-sdk {version} from {}. Try `wakeline doctor --self-test`.",
+                shown(&path)
+            ),
+        ),
+        Some(Err(why)) => (Verdict::Limited, format!("GPU work cannot be recorded: {why}.")),
+    };
+    (verdict, "AMD GPUs", text)
 }
 
 fn energy() -> (Verdict, &'static str, String) {

@@ -9,3 +9,4 @@ pub mod env;
 pub mod export;
 pub mod report;
 pub mod run;
+pub mod self_test;

@@ -13,8 +13,21 @@ use rustix::fs::{MemfdFlags, StatVfsMountFlags};
 use wakeline_format::json::within_file_size_limit;
 use wakeline_format::text::shown;
 
-const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwakeline.so"));
+/// A library that is built into the command.
+#[derive(Clone, Copy)]
+struct Embedded {
+    name: &'static str,
+    bytes: &'static [u8],
+}
+
 const NAME: &str = "libwakeline.so";
+pub const ROCM_TOOL_NAME: &str = "libwakeline-rocm.so";
+const AGENT: Embedded =
+    Embedded { name: NAME, bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libwakeline.so")) };
+const ROCM_TOOL: Embedded = Embedded {
+    name: ROCM_TOOL_NAME,
+    bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libwakeline-rocm.so")),
+};
 const OVERRIDE: &str = "WAKELINE_AGENT";
 
 /// The user's choice, else an installed copy, else the embedded one in a cache.
@@ -34,15 +47,25 @@ pub fn on_disk() -> Result<PathBuf> {
     if let Some(installed) = installed.filter(|path| check(path).is_ok()) {
         return Ok(installed);
     }
+    in_a_cache(AGENT)
+}
+
+/// What AMD's SDK loads, to be led to the agent.
+pub fn rocm_tool() -> Result<PathBuf> {
+    in_a_cache(ROCM_TOOL)
+}
+
+fn in_a_cache(library: Embedded) -> Result<PathBuf> {
     let mut failures = Vec::new();
     for cache in caches() {
-        match write_to(&cache) {
+        match write_to(&cache, library) {
             Ok(path) => return Ok(path),
             Err(why) => failures.push(format!("{}: {why}", shown(&cache))),
         }
     }
     bail!(
-        "found no place for {NAME} ({}). Set XDG_CACHE_HOME to a folder that allows programs",
+        "found no place for {} ({}). Set XDG_CACHE_HOME to a folder that allows programs",
+        library.name,
         failures.join("; ")
     )
 }
@@ -52,9 +75,9 @@ pub fn on_disk() -> Result<PathBuf> {
 pub fn while_we_live() -> Result<PathBuf> {
     on_disk().or_else(|why| {
         let in_memory = || {
-            within_file_size_limit(EMBEDDED.len() as u64)?;
+            within_file_size_limit(AGENT.bytes.len() as u64)?;
             let mut file = File::from(rustix::fs::memfd_create(NAME, MemfdFlags::CLOEXEC)?);
-            file.write_all(EMBEDDED)?;
+            file.write_all(AGENT.bytes)?;
             let descriptor = Box::leak(Box::new(file)).as_raw_fd();
             io::Result::Ok(format!("/proc/{}/fd/{descriptor}", std::process::id()).into())
         };
@@ -81,7 +104,7 @@ fn caches() -> Vec<PathBuf> {
         .collect()
 }
 
-fn write_to(cache: &Path) -> io::Result<PathBuf> {
+fn write_to(cache: &Path, Embedded { name, bytes }: Embedded) -> io::Result<PathBuf> {
     check_name(cache)?;
     let folder = cache.join(env!("WAKELINE_AGENT_HASH"));
     for level in [cache, &folder] {
@@ -96,9 +119,9 @@ fn write_to(cache: &Path) -> io::Result<PathBuf> {
         }
     }
     check_mount(&folder)?;
-    let path = folder.join(NAME);
-    if !path.metadata().is_ok_and(|file| file.len() == EMBEDDED.len() as u64) {
-        within_file_size_limit(EMBEDDED.len() as u64)?;
+    let path = folder.join(name);
+    if !path.metadata().is_ok_and(|file| file.len() == bytes.len() as u64) {
+        within_file_size_limit(bytes.len() as u64)?;
         let draft = path.with_extension(format!(
             "{}-{}",
             std::process::id(),
@@ -106,7 +129,7 @@ fn write_to(cache: &Path) -> io::Result<PathBuf> {
         ));
         let mut file = File::options().write(true).create_new(true).mode(0o500).open(&draft)?;
         let written = file
-            .write_all(EMBEDDED)
+            .write_all(bytes)
             .and_then(|()| file.sync_all())
             .and_then(|()| fs::rename(&draft, &path));
         written.inspect_err(|_| _ = fs::remove_file(&draft))?;

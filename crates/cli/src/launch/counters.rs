@@ -21,7 +21,7 @@ pub const NAME: &str = "wakeline-counters";
 pub struct CounterOptions {
     /// Put these counters on each row: names from `wakeline counters`, or `roofline`
     #[arg(long, value_name = "LIST")]
-    counters: Vec<String>,
+    pub counters: Vec<String>,
 
     /// Count only these GPU kernels, by label or function name
     #[arg(long, value_name = "KERNEL_GLOB", requires = "counters")]

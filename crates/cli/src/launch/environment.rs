@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use wakeline_device::amd;
 use wakeline_device::counters::Request;
 use wakeline_device::nvidia::{CUDA_INJECTION, NVTX_INJECTION};
 use wakeline_format::channel::Briefing;
@@ -13,6 +14,8 @@ use wakeline_format::text::shown;
 use wakeline_format::variables::{
     ARRAYS, COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OPENMP_TOOLS, OUTPUT,
 };
+
+use super::{agent, rocm};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Gpu {
@@ -39,6 +42,9 @@ impl Environment {
             Gpu::On => environment.inject(CUDA_INJECTION, agent, "GPU work is"),
             Gpu::Off if other_tool(CUDA_INJECTION).is_none() => environment.unset(CUDA_INJECTION),
             Gpu::Off => {}
+        }
+        if gpu == Gpu::On && amd::has_gpus() {
+            environment.name_to_rocm();
         }
         environment.set(GPU, if gpu == Gpu::On { "on" } else { "off" });
         environment
@@ -103,6 +109,29 @@ impl Environment {
     fn name_to_openmp(&mut self, agent: &Path) {
         if other_tool(OPENMP_TOOLS).is_none() {
             self.set(OPENMP_TOOLS, agent);
+        }
+    }
+
+    /// The SDK serves several tools, so the user's own stay.
+    fn name_to_rocm(&mut self) {
+        let found = rocm::find_sdk()
+            .and_then(|(sdk, _)| Ok((sdk, agent::rocm_tool().map_err(|why| why.to_string())?)));
+        match found {
+            Ok((sdk, tool)) => {
+                let earlier = env::var_os(amd::sdk::TOOLS).unwrap_or_default();
+                let others = env::split_paths(&earlier).filter(|it| {
+                    !it.as_os_str().is_empty() && !it.ends_with(agent::ROCM_TOOL_NAME)
+                });
+                self.set(
+                    amd::sdk::TOOLS,
+                    env::join_paths(others.chain([tool])).unwrap_or_default(),
+                );
+                self.set(amd::sdk::LOCATION, sdk);
+            }
+            Err(why) => self.warnings.push(Warning::new(
+                Warning::ROCM_UNTRACED,
+                format!("Work on AMD GPUs is not recorded: {why}."),
+            )),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Asking a vendor's library something from a process of its own, so that a driver that hangs or
 //! crashes cannot take the run with it.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc;
@@ -10,16 +10,19 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use wakeline_device::amd;
 use wakeline_device::nvidia::CUDA_INJECTION;
 
 /// Eight GPUs whose driver is not kept loaded take about ten seconds.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+const MARK: &str = "wakeline answers: ";
+
 /// This command, to be started under a name that `main` knows.
 pub fn command(name: &str) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0(name).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    command.env_remove(CUDA_INJECTION).env_remove("LD_PRELOAD");
+    command.env_remove(CUDA_INJECTION).env_remove(amd::sdk::TOOLS).env_remove("LD_PRELOAD");
     command
 }
 
@@ -37,9 +40,14 @@ pub fn ask<T: DeserializeOwned>(command: &mut Command) -> Result<T> {
         return Err(anyhow!("the driver gave no answer in {} s", PATIENCE.as_secs()));
     };
     let _ = (reader.join(), child.wait());
-    serde_json::from_slice(&text?).map_err(|_| anyhow!("the driver crashed"))
+    // A vendor's library may print lines of its own.
+    let text = text?;
+    let answer =
+        text.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(MARK.as_bytes()));
+    answer.and_then(|json| serde_json::from_slice(json).ok()).ok_or(anyhow!("the driver crashed"))
 }
 
 pub fn answer(value: &impl Serialize) -> ExitCode {
-    crate::output::print_json(value).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let line = format!("\n{MARK}{}\n", serde_json::to_string(value).unwrap_or_default());
+    std::io::stdout().write_all(line.as_bytes()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -8,3 +8,4 @@ pub mod environment;
 mod errand;
 pub mod inventory;
 pub mod program;
+pub mod rocm;

@@ -98,6 +98,7 @@ impl Sampler {
                     sensor: sensor.name().into(),
                     kind: sensor.kind(),
                     joules,
+                    is_estimate: sensor.is_estimate(),
                 });
             }
         }

@@ -34,7 +34,7 @@ pub enum Misuse {
     NotRunning,
     #[error("{0}")]
     Conflict(String),
-    #[error("these counters cannot all be counted in one pass; use fewer in a set")]
+    #[error("these counters cannot all be counted in one pass; use fewer at a time")]
     SeveralPasses,
 }
 

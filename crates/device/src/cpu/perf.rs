@@ -128,9 +128,10 @@ impl Descriptor {
             }
             outcome => outcome,
         }?;
-        // High up, so that the program's own are numbered as without us, and never run out for ours.
+        // High up, so that the program's own are numbered as without us, and at least half are left to it.
         let ceiling = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024);
-        let file = rustix::io::fcntl_dupfd_cloexec(file, (ceiling * 7 / 8 + 4) as RawFd)?;
+        let above = |floor: u64| rustix::io::fcntl_dupfd_cloexec(&file, floor as RawFd);
+        let file = above(ceiling * 7 / 8 + 4).or_else(|_| above(ceiling / 2))?;
         let id = id_of(file.as_raw_fd()).ok_or(Errno::NOSYS)?;
         Ok(Self { number: file.into_raw_fd(), id })
     }

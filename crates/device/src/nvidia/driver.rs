@@ -8,7 +8,7 @@ use crate::Library;
 
 pub struct Driver {
     pub(super) functions: Functions,
-    _library: Library,
+    pub(super) library: Library,
 }
 
 impl Driver {
@@ -18,7 +18,7 @@ impl Driver {
         // SAFETY: this is NVIDIA's library, the signatures are those of cuda.h, and it is never closed.
         let open = || unsafe {
             let library = Library::new("libcuda.so.1").ok()?;
-            Some(Self { functions: Functions::find(&library).ok()?, _library: library })
+            Some(Self { functions: Functions::find(&library).ok()?, library })
         };
         DRIVER.get_or_init(open).as_ref()
     }

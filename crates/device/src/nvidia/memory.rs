@@ -29,18 +29,9 @@ macro_rules! call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Context(pub usize);
 
-/// Where an address's memory lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// Pinned memory too.
-    Host,
-    /// Managed memory too.
-    Device(Context),
-}
-
-impl Place {
-    /// Loads no driver that the program has not.
-    pub fn of(address: u64) -> Self {
+impl Context {
+    /// Of memory that is on a device, or managed. Loads no driver that the program has not.
+    pub fn of(address: u64) -> Option<Self> {
         let (mut memory_type, mut context) = (0u32, 0usize);
         let questions = [abi::POINTER_ATTRIBUTE_MEMORY_TYPE, abi::POINTER_ATTRIBUTE_CONTEXT];
         let answers = [(&raw mut memory_type).cast(), (&raw mut context).cast()];
@@ -51,17 +42,12 @@ impl Place {
             }
             .is_ok();
         if !is_known || memory_type <= abi::MEMORYTYPE_HOST {
-            return Self::Host;
+            return None;
         }
         // Memory from a pool belongs to no context.
-        Some(Context(context))
-            .filter(|_| context != 0)
-            .or_else(Context::current)
-            .map_or(Self::Host, Self::Device)
+        Some(Context(context)).filter(|_| context != 0).or_else(Context::current)
     }
-}
 
-impl Context {
     pub fn current() -> Option<Self> {
         let mut context = 0;
         // SAFETY: the call only writes the handle.
@@ -151,6 +137,12 @@ pub(super) struct Primary {
 }
 
 impl Primary {
+    pub fn make_current_for_good(self) -> Result<()> {
+        let context = std::mem::ManuallyDrop::new(self).context;
+        // SAFETY: the context is never released.
+        unsafe { call!(cuCtxPushCurrent_v2(context.0)) }
+    }
+
     pub fn open(device: c_int) -> Result<Self> {
         let mut context = 0;
         // SAFETY: the context is a place for the answer.

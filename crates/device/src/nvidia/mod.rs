@@ -8,12 +8,14 @@ mod management;
 pub mod memory;
 pub mod profiler;
 mod search;
+mod self_test;
 mod visibility;
 
 use std::path::Path;
 
 use crate::backend::{Backend, Problem};
 use crate::counters::Component;
+use crate::exercise::Runtime;
 use crate::inventory::Device;
 use crate::sysfs;
 use crate::telemetry::Sensor;
@@ -23,7 +25,7 @@ pub const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
 /// NVTX loads the library that this names, at its first call.
 pub const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
 
-const VENDOR: &str = "nvidia";
+pub const VENDOR: &str = "nvidia";
 
 pub(crate) struct Nvidia;
 
@@ -66,6 +68,10 @@ impl Backend for Nvidia {
 
     fn number_visible(&self, devices: &mut [&mut Device]) {
         visibility::number(devices, std::env::var(visibility::VARIABLE).ok().as_deref());
+    }
+
+    fn runtime(&self) -> Option<&'static dyn Runtime> {
+        Some(&self_test::Cuda)
     }
 
     fn counters(&self) -> &'static dyn Component {

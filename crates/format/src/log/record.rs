@@ -99,8 +99,8 @@ records! {
         rule: u32,
     };
 
-    /// The thread hands a target region to the runtime, to be run later. Tasks are numbered from 1.
-    25 => Defer { time: Ticks, task: u64 };
+    /// The thread hands a target region to the runtime, to be run later. No task has the number 0.
+    25 => Defer { time: Ticks, task: u64, parent: u64 };
     /// The thread's next span is that task's, and belongs where it was deferred.
     26 => Resume { time: Ticks, task: u64 };
     /// All of the task's work is done, also on the device.
@@ -138,6 +138,9 @@ records! {
     /// The name and description of an error after which the GPU accepts no more work.
     37 => DeviceFault { time: Ticks } + Text;
 
+    /// On a thread's stream: the last launch goes to this queue, whatever its operations' records say.
+    38 => Enqueue { context: u32, queue: u32 };
+
     48 => Allocate {
         time: Ticks,
         address: u64,
@@ -170,6 +173,10 @@ records! {
     };
     /// An operation that had not run when its record was fetched, or whose times a fault destroyed.
     65 => Untimed { site: SiteId, correlation: u32, context: u32, queue: u32 };
+    /// An operation whose times are nanoseconds of `CLOCK_MONOTONIC`, and not ticks.
+    66 => Clocked { operation: Operation };
+    /// As [`Counted`], for the row of `site`, where the value came after the launch had returned.
+    67 => CountedLate { counted: Counted, site: SiteId, reserved: u32 };
 }
 
 impl Launch {
@@ -190,7 +197,7 @@ impl Await {
     pub const DEFAULT_QUEUE: u32 = 2;
     /// What the event `target` stands for.
     pub const EVENT: u32 = 3;
-    /// The tasks that this thread has deferred.
+    /// The tasks whose parent is `target`, or if that is 0 all that this thread has deferred.
     pub const OWN_TASKS: u32 = 4;
     /// The tasks that any thread has deferred, or defers during the wait. A span in
     /// [`Lane::TASK_WAIT`] with no record of this kind is a barrier, and awaits these.

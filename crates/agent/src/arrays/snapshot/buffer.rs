@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicU64;
 
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
-use wakeline_device::nvidia::memory::{Context, SharedBuffer};
+use wakeline_device::memory::Context;
+use wakeline_device::nvidia::memory::SharedBuffer;
 use wakeline_format::json::within_file_size_limit;
 
 /// What a buffer is for. There is at most one of each.
@@ -37,6 +38,7 @@ enum Memory {
 impl Buffer {
     pub fn new(id: u64, purpose: Purpose, bytes: u64) -> io::Result<Self> {
         if let Purpose::Device(context) = purpose {
+            let context = context.for_shared_buffers().ok_or(io::ErrorKind::Unsupported)?;
             let device = Some(context.uuid().map_err(io::Error::other)?);
             let (buffer, descriptor) =
                 SharedBuffer::create(context, bytes).map_err(io::Error::other)?;

@@ -12,7 +12,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::SeqCst;
 
 use wakeline_device::cpu;
-use wakeline_device::nvidia::memory::{Context, Place};
+use wakeline_device::memory::{Context, Place};
 use wakeline_format::channel::{self, Manifest, Matter, Placed, Reply, Stamp};
 use wakeline_format::clock::monotonic_ns;
 use wakeline_format::dump::Wishes;
@@ -90,11 +90,14 @@ pub fn take(
     Ok(())
 }
 
-/// The program is about to allocate on the GPU that is current.
-pub fn make_room_on_device(process: &Process, bytes: u64) {
-    if let Some(context) = Context::current() {
-        lock(&process.arrays).snapshots.make_room(process, Place::Device(context), bytes);
-    }
+/// The program is about to allocate there.
+pub fn make_room_on_device(process: &Process, context: Context, bytes: u64) {
+    lock(&process.arrays).snapshots.make_room(process, Place::Device(context), bytes);
+}
+
+/// `None` too where no buffer can be kept on the device.
+fn free_on(context: Context) -> Option<u64> {
+    context.for_shared_buffers()?.free_bytes().ok()
 }
 
 /// After a GPU fault the snapshot is written, even if the program goes on to exit with 0.
@@ -111,7 +114,7 @@ impl Snapshots {
             Place::Host => bytes >= MARGIN && !matches!(purpose, Purpose::Device(_)),
         };
         let free = || match place {
-            Place::Device(context) => context.free_bytes().unwrap_or(u64::MAX),
+            Place::Device(context) => free_on(context).unwrap_or(u64::MAX),
             Place::Host => cpu::memory::free_bytes(),
         };
         if self.buffers.keys().any(is_in_the_way) && free() < bytes.saturating_add(MARGIN) {
@@ -195,7 +198,7 @@ impl Snapshots {
         let on_device = |context: &Context| {
             let held =
                 self.buffers.get(&Purpose::Device(*context)).map_or(0, |buffer| buffer.bytes);
-            (*context, wishes.device_budget.of(context.free_bytes().unwrap_or(0) + held))
+            (*context, wishes.device_budget.of(free_on(*context).unwrap_or(0) + held))
         };
         Room {
             host: wishes.host_budget.of(cpu::memory::free_bytes() + held_on_host.sum::<u64>()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wakeline_device::nvidia::memory::{Context, Place};
+use wakeline_device::memory::{Context, Place};
 
 use super::buffer::Purpose;
 use crate::arrays::Selected;

@@ -9,9 +9,10 @@ use wakeline_format::log::record::{Operation, Untimed};
 use wakeline_format::log::{Role, SiteKind, StreamWriter};
 
 use super::abi::{self, ActivityKernel, ActivityMemcpy, ActivityMemcpyPtoP, ActivityMemset};
-use super::{buffers, call_kinds, tracer};
+use super::{buffers, tracer};
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
+use crate::sources::transfers;
 use crate::thread::shielded;
 
 pub const KINDS: [u32; 4] = [
@@ -158,12 +159,16 @@ impl Operations {
                 abi::ACTIVITY_KIND_MEMCPY2 => {
                     let copy = &*record.cast::<ActivityMemcpyPtoP>();
                     let operation = Operation { bytes: copy.bytes, ..operation!(copy) };
-                    self.write(operation, SiteKind::DeviceCopy, BETWEEN_DEVICES.as_ptr());
+                    self.write(
+                        operation,
+                        SiteKind::DeviceCopy,
+                        transfers::BETWEEN_DEVICES.as_ptr(),
+                    );
                 }
                 abi::ACTIVITY_KIND_MEMSET => {
                     let fill = &*record.cast::<ActivityMemset>();
                     let operation = Operation { bytes: fill.bytes, ..operation!(fill) };
-                    self.write(operation, SiteKind::DeviceCopy, call_kinds::FILL.as_ptr());
+                    self.write(operation, SiteKind::DeviceCopy, transfers::FILL.as_ptr());
                 }
                 _ => {}
             }
@@ -192,8 +197,6 @@ impl Operations {
     }
 }
 
-const BETWEEN_DEVICES: &CStr = c"memcpy between devices";
-
 fn name_of_copy(copy: &ActivityMemcpy) -> &'static CStr {
     let is_pageable = [copy.src_kind, copy.dst_kind].contains(&abi::ACTIVITY_MEMORY_KIND_PAGEABLE);
     match copy.copy_kind {
@@ -203,10 +206,10 @@ fn name_of_copy(copy: &ActivityMemcpy) -> &'static CStr {
         abi::ACTIVITY_MEMCPY_KIND_DTOH | abi::ACTIVITY_MEMCPY_KIND_ATOH if is_pageable => {
             c"memcpy device to host (pageable)"
         }
-        abi::ACTIVITY_MEMCPY_KIND_HTOD | abi::ACTIVITY_MEMCPY_KIND_HTOA => call_kinds::TO_DEVICE,
-        abi::ACTIVITY_MEMCPY_KIND_DTOH | abi::ACTIVITY_MEMCPY_KIND_ATOH => call_kinds::TO_HOST,
-        abi::ACTIVITY_MEMCPY_KIND_HTOH => c"memcpy host to host",
-        abi::ACTIVITY_MEMCPY_KIND_PTOP => BETWEEN_DEVICES,
-        _ => call_kinds::WITHIN_DEVICE,
+        abi::ACTIVITY_MEMCPY_KIND_HTOD | abi::ACTIVITY_MEMCPY_KIND_HTOA => transfers::TO_DEVICE,
+        abi::ACTIVITY_MEMCPY_KIND_DTOH | abi::ACTIVITY_MEMCPY_KIND_ATOH => transfers::TO_HOST,
+        abi::ACTIVITY_MEMCPY_KIND_HTOH => transfers::WITHIN_HOST,
+        abi::ACTIVITY_MEMCPY_KIND_PTOP => transfers::BETWEEN_DEVICES,
+        _ => transfers::WITHIN_DEVICE,
     }
 }

@@ -5,12 +5,7 @@
 use std::ffi::CStr;
 
 use super::abi::{self, Functions};
-
-pub const TO_DEVICE: &CStr = c"memcpy host to device";
-pub const TO_HOST: &CStr = c"memcpy device to host";
-pub const WITHIN_DEVICE: &CStr = c"memcpy device to device";
-pub const FILL: &CStr = c"memset";
-const ANY_WAY: &CStr = c"memcpy";
+use crate::sources::transfers::{ANY_WAY, FILL, TO_DEVICE, TO_HOST, WITHIN_DEVICE};
 
 #[derive(Clone, Copy)]
 pub struct Call {

@@ -13,9 +13,10 @@ use wakeline_format::log::{Lane, SiteKind};
 use super::abi::{self, CallbackData};
 use super::call_kinds::{Blocks, Call, Kind};
 use super::counting::{Counting, Turn};
-use super::{Tracer, flusher, tracer};
+use super::{Tracer, tracer};
 use crate::arrays::trigger::CAPTURES;
 use crate::arrays::{self, snapshot};
+use crate::flusher;
 use crate::process::lock;
 use crate::sources::bytes;
 use crate::thread::{self, Thread, enter, shielded};
@@ -63,7 +64,7 @@ impl DriverCall<'_> {
     #[inline(always)]
     fn begin(&self, thread: &mut Thread) {
         match self.call.kind {
-            Kind::WaitForStream if thread.is_in_a_deferred_task => {}
+            Kind::WaitForStream if thread.deferred_task.is_some() => {}
             Kind::Kernel => {
                 // SAFETY: for a launch, the symbol is null or a C string.
                 unsafe {
@@ -119,7 +120,8 @@ impl DriverCall<'_> {
                 }
             }
             Kind::Allocate(_) if thread.wishes.is_some() && CAPTURES.load(Relaxed) == 0 => {
-                snapshot::make_room_on_device(thread.process, self.argument(1));
+                let context = wakeline_device::memory::Context::Cuda(Context(self.data.context));
+                snapshot::make_room_on_device(thread.process, context, self.argument(1));
             }
             Kind::Close { is_primary } => {
                 if let Some(counting) = &self.tracer.counting {
@@ -150,7 +152,7 @@ impl DriverCall<'_> {
             self.end_counting(thread, status);
         }
         match self.call.kind {
-            Kind::WaitForStream if thread.is_in_a_deferred_task => {}
+            Kind::WaitForStream if thread.deferred_task.is_some() => {}
             Kind::Kernel
             | Kind::Graph
             | Kind::Transfer(..)

@@ -5,17 +5,14 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
-use wakeline_device::counters::{Error, Request, Rule};
+use wakeline_device::counters::{Error, Request};
 use wakeline_device::nvidia::memory::Context;
 use wakeline_device::nvidia::profiler::KernelCounter;
 use wakeline_format::clock::{ClockPair, Ticks};
 use wakeline_format::log::SiteKind;
-use wakeline_format::log::record::Counted;
-use wakeline_format::text::glob_matches;
 
-use crate::lifecycle::settings;
+use crate::counting::kernels::{self, is_chosen};
 use crate::process::{Process, lock};
-use crate::sites;
 use crate::thread::{Thread, shielded};
 
 pub struct Counting {
@@ -34,7 +31,7 @@ pub struct Turn {
 
 impl Counting {
     pub fn if_asked() -> Option<Self> {
-        let request = settings().counters.as_ref().ok().filter(|request| request.wants_gpu())?;
+        let request = kernels::request()?;
         Some(Self { request, contexts: Mutex::default() })
     }
 
@@ -76,15 +73,7 @@ impl Counting {
                 process.warn_once("counters-unavailable", &why.as_problem("on the GPU").message)
             })
             .ok()??;
-        let replayed = match counter.passes() {
-            ..=1 => String::new(),
-            passes => format!(", and ran each {passes} times"),
-        };
-        let message = format!(
-            "Counting made GPU kernels run one at a time{replayed}, so times and energy are not those of a plain run. \
-             --counters-kernel limits it to some."
-        );
-        process.warn_once("counters-serialised", &message);
+        kernels::warn_of_serialising(process, counter.passes());
         Some(counter)
     }
 }
@@ -96,16 +85,10 @@ impl Turn {
         match shielded(|| place.as_mut().map(KernelCounter::end))?? {
             Ok(Some(counts)) => {
                 for (name, value, rule) in counts.values {
-                    let rule = match rule {
-                        Rule::Sum => Counted::SUM,
-                        Rule::Mean => Counted::MEAN,
-                        Rule::Min => Counted::MIN,
-                        Rule::Max => Counted::MAX,
-                    };
                     if let Some(counter) =
                         thread.site_of_parts(SiteKind::DeviceCounter, &[name.as_bytes()])
                     {
-                        thread.stream.write(Counted { value: value.to_bits(), counter, rule });
+                        thread.stream.write(kernels::record(counter, value, rule));
                     }
                 }
                 let (began, now) = (self.began, thread.process.log.clock().pair());
@@ -129,34 +112,4 @@ impl Turn {
 fn give_up(process: &Process, place: &mut Option<KernelCounter>, why: &Error) {
     *place = None;
     process.warn_once("counters-partial", &format!("Counting on the GPU stopped early: {why}."));
-}
-
-/// By the label of the kernel that is open, or by the GPU function's own name.
-fn is_chosen(thread: &Thread, symbol: &[u8]) -> bool {
-    let label =
-        sites::by_id(thread.last_kernel).filter(|_| thread.is_in_kernel).map(|site| site.text());
-    let globs = &settings().counted_kernels;
-    globs.is_empty()
-        || globs.iter().any(|glob| {
-            // As a report shows it, a function has namespaces and arguments.
-            let function =
-                glob.split(['(', '<']).next().and_then(|path| path.rsplit([':', ' ']).next());
-            let function =
-                function.filter(|name| !name.trim_matches('*').is_empty()).unwrap_or(glob);
-            label.into_iter().chain([symbol]).any(|name| glob_matches(glob.as_bytes(), name))
-                || identifiers(symbol).any(|name| glob_matches(function.as_bytes(), name))
-        })
-}
-
-/// The names in a mangled symbol, each of which follows its length.
-fn identifiers(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        rest = &rest[rest.iter().position(u8::is_ascii_digit)?..];
-        let (digits, after) =
-            rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
-        let length = str::from_utf8(digits).ok()?.parse().ok()?;
-        let name;
-        (name, rest) = after.split_at_checked(length)?;
-        Some(name)
-    })
 }

@@ -10,16 +10,15 @@ mod buffers;
 mod call_kinds;
 mod calls;
 mod counting;
-mod flusher;
 mod rival;
 
 use std::ffi::{CStr, c_int};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
-use wakeline_device::nvidia::CUDA_INJECTION;
 use wakeline_device::nvidia::cupti::{Cupti, Error};
 use wakeline_device::nvidia::driver::Driver;
+use wakeline_device::nvidia::{CUDA_INJECTION, VENDOR, attributes};
 use wakeline_format::log::Flag;
 
 use self::abi::Functions;
@@ -27,8 +26,9 @@ use self::activity::Operations;
 use self::call_kinds::Call;
 use self::counting::Counting;
 use crate::process::Process;
+use crate::process::lock;
 use crate::thread::{enter, shielded};
-use crate::{devices, lifecycle};
+use crate::{devices, flusher, lifecycle};
 
 struct Tracer {
     functions: Functions,
@@ -71,7 +71,7 @@ fn attach() {
     let mut first_failure = None;
     for candidate in Cupti::candidates() {
         match candidate.map_err(Failure::Library).and_then(|cupti| start(cupti, process)) {
-            Ok(()) => return devices::set_traced(process, true),
+            Ok(()) => return devices::set_traced(process, VENDOR, true),
             Err(Failure::Taken) => {
                 first_failure = Some(Failure::Taken);
                 break;
@@ -90,7 +90,7 @@ fn attach() {
         Failure::Library(why @ Error::Unknown { .. }) => ("cupti-unknown", why.to_string()),
         Failure::Library(why @ Error::Unusable { .. }) => ("cupti-unusable", why.to_string()),
     };
-    devices::set_traced(process, false);
+    devices::set_traced(process, VENDOR, false);
     process.warn(code, &format!("GPU work was not recorded: {why}."));
 }
 
@@ -128,8 +128,27 @@ fn start(
     if let Some((major, minor)) = Driver::get().map(Driver::version) {
         process.add_version("cuda_driver", &format!("{major}.{minor}"));
     }
-    flusher::start(process);
+    flusher::start(process, flush);
     Ok(())
+}
+
+fn flush(is_forced: bool) {
+    static DEVICES_NOTED: AtomicUsize = AtomicUsize::new(0);
+    let Some(tracer) = tracer() else { return };
+    // SAFETY: this is no callback.
+    unsafe {
+        (tracer.functions.cuptiActivityFlushAll)(if is_forced {
+            abi::ACTIVITY_FLAG_FLUSH_FORCED
+        } else {
+            0
+        })
+    };
+    buffers::start_period();
+    let used = lock(&tracer.operations).devices.clone();
+    let newly_used = used.iter().skip(DEVICES_NOTED.swap(used.len(), Ordering::Relaxed));
+    newly_used
+        .filter_map(|it| attributes::describe(*it))
+        .for_each(|it| devices::note_use(tracer.process, it));
 }
 
 impl Tracer {

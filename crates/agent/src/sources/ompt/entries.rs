@@ -39,26 +39,24 @@ pub struct Maps {
 thread_local! {
     /// Each waits for the callback that the call is about to raise.
     pub static PARALLEL: Cell<Option<(*const c_char, usize)>> = const { Cell::new(None) };
+    /// Where an asynchronous copy was asked for.
+    pub static COPY: Cell<Option<usize>> = const { Cell::new(None) };
     pub static TARGET: Cell<Option<Call>> = const { Cell::new(None) };
 }
 
-/// The first argument of each lies in the calling library, which after a tail call the return address may not.
+/// Each note gives an address in the calling library. After a tail call the return address may not be one.
 macro_rules! entries {
     ($($name:ident => $note:ident,)*) => {$(
         const _: () = {
             unsafe extern "C" fn look(arguments: Arguments) -> usize {
-                static ONWARD: Onward = Onward::new(match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                thread_local!(static ONWARD: Onward = const { Onward::new() });
+                const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                     Ok(name) => name,
                     Err(_) => unreachable!(),
-                });
-                // SAFETY: the note is the one that goes with this function's arguments.
-                let first = unsafe {
-                    $note(&arguments);
-                    *arguments.at(0)
                 };
-                if !super::IS_ATTACHED.load(Relaxed) { super::note_if_unheard(stringify!($name) != "__tgt_register_lib"); }
-let caller = if first == 0 { arguments.return_address() } else { first };
-                ONWARD.get(caller).unwrap_or(undefined as *const () as usize)
+                // SAFETY: the note is the one that goes with this function's arguments.
+                let caller = Some(unsafe { $note(&arguments) }).filter(|it| *it != 0).unwrap_or(arguments.return_address());
+                ONWARD.with(|onward| onward.get(NAME, caller)).unwrap_or(undefined as *const () as usize)
             }
             detour!($name => look);
         };
@@ -75,6 +73,8 @@ entries! {
     __tgt_target_data_end_nowait_mapper => note_data,
     __tgt_target_data_update_mapper => note_data,
     __tgt_target_data_update_nowait_mapper => note_data,
+    omp_target_memcpy_async => note_copy,
+    omp_target_memcpy_rect_async => note_copy,
 }
 
 /// Without us the loader would have ended the program in the same way.
@@ -88,6 +88,9 @@ extern "C" fn undefined() {
 /// The first argument is null or an `ident_t`.
 #[inline(always)]
 unsafe fn source(arguments: &Arguments) -> *const c_char {
+    if !super::IS_ATTACHED.load(Relaxed) {
+        super::note_if_unheard();
+    }
     // SAFETY: the caller's promise.
     unsafe { (*arguments.at(0) as *const Ident).as_ref() }.map_or(null(), |ident| ident.source)
 }
@@ -95,15 +98,17 @@ unsafe fn source(arguments: &Arguments) -> *const c_char {
 /// # Safety
 /// The arguments are an `ident_t`, a count and a function.
 #[inline(always)]
-unsafe fn note_parallel(arguments: &Arguments) {
+unsafe fn note_parallel(arguments: &Arguments) -> usize {
     // SAFETY: the caller's promise.
     PARALLEL.set(Some(unsafe { (source(arguments), *arguments.at(2)) }));
+    // SAFETY: as above.
+    unsafe { *arguments.at(0) }
 }
 
 /// # Safety
 /// The arguments are an `ident_t`, three numbers, the region's identifier and its arguments.
 #[inline(always)]
-unsafe fn note_kernel(arguments: &Arguments) {
+unsafe fn note_kernel(arguments: &Arguments) -> usize {
     // SAFETY: the caller's promise.
     unsafe {
         let of = |it: &KernelArguments| Maps {
@@ -116,11 +121,13 @@ unsafe fn note_kernel(arguments: &Arguments) {
             (*arguments.at(5) as *const KernelArguments).as_ref().map(of).unwrap_or_default();
         TARGET.set(Some(Call { source: source(arguments), code: *arguments.at(4), maps }));
     }
+    // SAFETY: as above.
+    unsafe { *arguments.at(0) }
 }
 
 /// # Safety
 /// The arguments are an `ident_t`, a device, a count, and arrays of bases, starts, sizes, types and names.
-unsafe fn note_data(arguments: &Arguments) {
+unsafe fn note_data(arguments: &Arguments) -> usize {
     // SAFETY: the caller's promise.
     unsafe {
         let [count, starts, sizes, names] = [2, 4, 5, 7].map(|index| *arguments.at(index));
@@ -132,13 +139,24 @@ unsafe fn note_data(arguments: &Arguments) {
         };
         TARGET.set(Some(Call { source: source(arguments), code: 0, maps }));
     }
+    // SAFETY: as above.
+    unsafe { *arguments.at(0) }
 }
 
 /// # Safety
 /// There is one argument.
-unsafe fn note_image(arguments: &Arguments) {
+unsafe fn note_image(arguments: &Arguments) -> usize {
     // SAFETY: the caller's promise.
     naming::add_image(unsafe { *arguments.at(0) });
+    // SAFETY: as above.
+    unsafe { *arguments.at(0) }
+}
+
+/// # Safety
+/// None is needed: it reads no argument.
+unsafe fn note_copy(arguments: &Arguments) -> usize {
+    COPY.set(Some(arguments.return_address()));
+    arguments.return_address()
 }
 
 detour!(dlopen => look_at_dlopen);

@@ -28,14 +28,14 @@ use crate::thread::{self, Thread, shielded};
 #[derive(Default)]
 pub struct State {
     sites: HashMap<naming::Key, SiteId, FixedState>,
-    barrier: Option<SiteId>,
+
     regions: Vec<parallel::Open>,
     teams: Vec<&'static parallel::Team>,
     target: Option<target::Open>,
     operation_began: Ticks,
-    has_deferred: bool,
-    /// For each open wait for tasks, whether it has a span.
-    waits: Vec<bool>,
+    /// That for which `sites` holds.
+    unloads: u64,
+    waits: waits::Waits,
 }
 
 /// The runtime starts in many programs that never use it, so only a construct names the source.
@@ -69,10 +69,10 @@ static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
 
 /// The runtime starts its tool during the program's first construct, or earlier.
 #[cold]
-fn note_if_unheard(is_construct: bool) {
+fn note_if_unheard() {
     // Each thread of the program may be in its own first.
     thread_local!(static HAS_HAD_ONE: Cell<bool> = const { Cell::new(false) });
-    if is_construct && HAS_HAD_ONE.replace(true) {
+    if HAS_HAD_ONE.replace(true) {
         warn_unattached(
             "its runtime did not start Wakeline. Unset OMP_TOOL, and run without any other OpenMP tool; \
                          failing that, the runtime was built without OMPT",

@@ -9,6 +9,7 @@ use wakeline_format::log::{SiteId, SiteKind};
 
 use super::entries::{Call, Maps};
 use crate::arrays::peek;
+use crate::lifecycle::detour::unloads;
 use crate::sources::bytes;
 use crate::thread::{Thread, shielded};
 
@@ -35,6 +36,9 @@ pub fn site(
         if call.code == 0 { returns_to } else { call.code },
         what.len() ^ what.as_ptr().addr(),
     );
+    if std::mem::replace(&mut thread.openmp.unloads, unloads()) != thread.openmp.unloads {
+        thread.openmp.sites.clear();
+    }
     match thread.openmp.sites.get(&key) {
         Some(site) => Some(*site),
         None => {

@@ -31,7 +31,7 @@ pub struct Member {
     /// When it last began to work, or 0 while it waits.
     since: AtomicU64,
     work: AtomicU64,
-    pub is_in_barrier: AtomicBool,
+    pub is_waiting: AtomicBool,
     /// True of the thread that started the region, if that has a span.
     pub logs: AtomicBool,
 }
@@ -80,7 +80,7 @@ impl Team {
             clock,
             since: 0.into(),
             work: 0.into(),
-            is_in_barrier: false.into(),
+            is_waiting: false.into(),
             logs: false.into(),
         };
         Box::leak(Box::new(Self {
@@ -124,7 +124,7 @@ pub extern "C" fn begin(
         }
         let team = teams[depth];
         // Within a Kokkos kernel the region is that kernel, and no second row.
-        let has_span = !thread.is_in_kernel;
+        let has_span = thread.call.is_none();
         let begin = if has_span {
             let site =
                 naming::site(thread, SiteKind::Parallel, "", &call.unwrap_or_default(), returns_to);
@@ -188,7 +188,7 @@ pub extern "C" fn implicit_task(
             }
             let member = team.members.get(index as usize).inspect(|member| {
                 member.work.store(0, Relaxed);
-                member.is_in_barrier.store(false, Relaxed);
+                member.is_waiting.store(false, Relaxed);
                 member.resume(member.now());
             });
             member.map_or(Task::Plain, Task::Implicit).store(task);

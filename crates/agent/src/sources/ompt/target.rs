@@ -7,7 +7,7 @@ use wakeline_format::log::record::{Allocate, Moved, Offload, Resume};
 use wakeline_format::log::{Flag, Lane, SiteId, SiteKind};
 
 use super::entries::{self, Call, Maps};
-use super::task::{Data, Task};
+use super::task::{self, Data, Task};
 use super::{abi, enter, naming};
 use crate::arrays::{self, trigger};
 use crate::process::Process;
@@ -207,8 +207,12 @@ impl Operation {
 
     fn begin(&self, thread: &mut Thread) {
         if let Some(what) = self.own_row(thread) {
-            let site =
-                naming::site(thread, SiteKind::TargetData, what, &Call::default(), self.returns_to);
+            let site = thread.deferred_task.and_then(task::site_in).or_else(|| {
+                naming::site(thread, SiteKind::TargetData, what, &Call::default(), self.returns_to)
+            });
+            if let Some(task) = thread.deferred_task {
+                thread.stream.write(Resume { time: thread.now(), task });
+            }
             begin(thread, site, self.device());
         }
         if self.kind == abi::TARGET_DATA_DELETE {

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use wakeline_format::log::SiteId;
+
 use super::parallel::Member;
 
 #[derive(Clone, Copy)]
@@ -13,8 +15,8 @@ pub enum Task {
     Implicit(&'static Member),
     /// A `nowait` region, by its number.
     Deferred(u64),
-    /// Stands for a wait on dependences, and says whether that has a span.
-    Waiting(bool),
+    /// A task of the host's own that follows one, and so passes the dependence on.
+    Follower(u64),
 }
 
 /// The runtime's `ompt_data_t`. Other threads read it when they make a task that depends on it.
@@ -32,7 +34,7 @@ impl Task {
             0 => Self::Implicit(unsafe { &*(word as *const Member) }),
             1 => Self::Hidden,
             2 => Self::Deferred(word >> Self::TAG_BITS),
-            _ => Self::Waiting(word >> Self::TAG_BITS != 0),
+            _ => Self::Follower(word >> Self::TAG_BITS),
         }
     }
 
@@ -43,8 +45,24 @@ impl Task {
             Self::Implicit(member) => std::ptr::from_ref(member) as u64,
             Self::Hidden => 1,
             Self::Deferred(number) => number << Self::TAG_BITS | 2,
-            Self::Waiting(has_span) => u64::from(has_span) << Self::TAG_BITS | 3,
+            Self::Follower(number) => number << Self::TAG_BITS | 3,
         };
         data.into_iter().for_each(|data| data.store(word, Relaxed));
     }
+}
+
+/// What tells a task from all others that are alive, without a store to its word.
+#[inline(always)]
+pub fn address(data: Data) -> usize {
+    data.map_or(0, |data| std::ptr::from_ref(data).addr())
+}
+
+/// A task's number carries the site of the call that made it, where that is not a construct.
+pub fn number(serial: u64, site: Option<SiteId>) -> u64 {
+    (serial % (1 << 32) + 1) * u64::from(SiteId::LIMIT)
+        + site.map_or(0, |site| u64::from(site.0) + 1)
+}
+
+pub fn site_in(number: u64) -> Option<SiteId> {
+    (number % u64::from(SiteId::LIMIT)).checked_sub(1).map(|site| SiteId(site as u32))
 }

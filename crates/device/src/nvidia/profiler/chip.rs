@@ -5,9 +5,10 @@
 use std::ffi::{CString, c_char};
 
 use super::abi;
-use super::library::{self, call, text};
+use super::library::{self, call};
 use crate::counters::{Description, Misuse, Name, Result};
 use crate::nvidia::memory::{self, Context};
+use crate::text;
 
 /// Each type of metric, with the suffix that most users want.
 const TYPES: [(u32, &str); 3] = [

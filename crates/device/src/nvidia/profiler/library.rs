@@ -1,6 +1,6 @@
 //! Choosing a CUPTI that can count, calling it, and sorting its errors into our classes.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::c_int;
 use std::sync::OnceLock;
 
 use super::abi::{self, Functions};
@@ -8,6 +8,7 @@ use crate::counters::{Error, Result};
 use crate::nvidia::cupti::{self, Cupti};
 use crate::nvidia::driver::Driver;
 use crate::nvidia::memory;
+use crate::text;
 
 /// Calls CUPTI with these fields set, and gives the struct back with its answers.
 /// Each pointer must be good for what CUPTI's header says of it.
@@ -78,16 +79,6 @@ pub fn check(cupti: &Functions, function: &str, code: c_int) -> Result<()> {
         text(name)
     };
     Err(Error::Vendor { code, text: format!("{function} answers {name}. {cure}") })
-}
-
-/// # Safety
-/// `pointer` is null or a C string.
-pub unsafe fn text(pointer: *const c_char) -> String {
-    if pointer.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }
 
 impl From<memory::Error> for Error {

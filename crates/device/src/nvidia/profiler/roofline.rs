@@ -14,7 +14,8 @@ const CYCLES: &str = "sm__cycles_elapsed.avg";
 /// The letter of a precision in an instruction's name, and how many numbers one works on.
 const PRECISIONS: [(&str, f64); 3] = [("d", 1.0), ("f", 1.0), ("h", 2.0)];
 /// The tensor cores' floating-point paths. None is a part of another, and each chip has only some.
-const TENSOR_PATHS: [&str; 5] = ["fp64", "tf32_dst_fp32", "fp16", "bf16_dst_fp32", "fp8"];
+const TENSOR_PATHS: [&str; 6] =
+    ["fp64", "tf32_dst_fp32", "fp16_dst_fp16", "fp16_dst_fp32", "bf16_dst_fp32", "fp8"];
 
 pub struct Roofline {
     units: Vec<Unit>,
@@ -40,12 +41,15 @@ impl Roofline {
                 peak: (base("fma") + ".sum.peak_sustained", 2.0 * width),
             }
         });
-        let tensor = TENSOR_PATHS.map(|path| {
-            let base = format!("sm__ops_path_tensor_src_{path}");
-            Unit {
-                terms: vec![(format!("{base}.sum"), 1.0)],
-                peak: (base + ".sum.peak_sustained", 1.0),
-            }
+        // A path's own peak is that of sparse matrices, twice what dense ones can reach.
+        let by_density = |path| {
+            let whole = format!("sm__ops_path_tensor_src_{path}");
+            let parts = ["off", "on"].map(|state| format!("{whole}_sparsity_{state}"));
+            if known.contains(&parts[0]) { parts.into() } else { vec![whole] }
+        };
+        let tensor = TENSOR_PATHS.into_iter().flat_map(by_density).map(|base| Unit {
+            terms: vec![(format!("{base}.sum"), 1.0)],
+            peak: (base + ".sum.peak_sustained", 1.0),
         });
         let exists =
             |unit: &Unit| known.iter().any(|base| unit.peak.0.split('.').next() == Some(base));

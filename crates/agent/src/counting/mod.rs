@@ -5,6 +5,8 @@
 //! span also counts itself, and claims what it counts inside its spans. The main thread's rows get
 //! the rest.
 
+pub mod kernels;
+
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};

@@ -1,0 +1,87 @@
+//! What each of HIP's functions does, as far as our accounting goes.
+
+use std::ffi::CStr;
+
+use wakeline_device::amd::sdk::abi::STREAM_OFFSETS;
+
+use crate::sources::transfers::{
+    ANY_WAY, BETWEEN_DEVICES, FILL, TO_DEVICE, TO_HOST, WITHIN_DEVICE,
+};
+
+pub struct Call {
+    pub kind: Kind,
+    /// Where among the arguments its stream is. Without one, it uses the default stream.
+    pub stream: Option<usize>,
+    /// In this variant of the function, stream 0 is the calling thread's own.
+    pub per_thread: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// It only tells the stream: the kernel is known once it is dispatched.
+    Kernel,
+    Graph,
+    Transfer {
+        name: &'static CStr,
+        blocks: bool,
+    },
+    /// The fourth argument says which way it goes.
+    Copy {
+        blocks: bool,
+    },
+    WaitForDevice,
+    WaitForStream,
+    /// The first argument is the event.
+    WaitForEvent,
+    SetEvent,
+    /// The arguments begin with the place for the stream, and its flags.
+    CreateStream,
+    SetDevice,
+    BeginCapture,
+    EndCapture,
+    /// The arguments begin with the place for the address, and the size.
+    Allocate(&'static CStr),
+    /// The first argument is the address.
+    Free {
+        waits: bool,
+    },
+}
+
+pub fn classify(function: &str) -> Option<Call> {
+    let name = function.strip_suffix("_spt").unwrap_or(function);
+    let stream = STREAM_OFFSETS.iter().find(|(known, _)| *known == name).map(|(_, offset)| *offset);
+    let kind = match name {
+        "hipGraphLaunch" => Kind::Graph,
+        _ if name.contains("Launch") && stream.is_some() => Kind::Kernel,
+        "hipDeviceSynchronize" => Kind::WaitForDevice,
+        "hipStreamSynchronize" => Kind::WaitForStream,
+        "hipEventSynchronize" => Kind::WaitForEvent,
+        "hipEventRecord" => Kind::SetEvent,
+        "hipStreamCreateWithFlags" | "hipStreamCreateWithPriority" => Kind::CreateStream,
+        "hipSetDevice" => Kind::SetDevice,
+        "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Kind::BeginCapture,
+        "hipStreamEndCapture" => Kind::EndCapture,
+        "hipMalloc" | "hipExtMallocWithFlags" => Kind::Allocate(c"(unlabelled)"),
+        "hipMallocManaged" => Kind::Allocate(c"(managed)"),
+        "hipMallocAsync" | "hipMallocFromPoolAsync" => Kind::Allocate(c"(from a pool)"),
+        "hipFree" => Kind::Free { waits: true },
+        "hipFreeAsync" => Kind::Free { waits: false },
+        "hipMemcpy" | "hipMemcpyWithStream" => Kind::Copy { blocks: true },
+        "hipMemcpyAsync" => Kind::Copy { blocks: false },
+        _ if name.starts_with("hipMemset") => Kind::Transfer { name: FILL, blocks: false },
+        _ => {
+            let way = name.strip_prefix("hipMemcpy")?;
+            let blocks = !way.ends_with("Async");
+            match way.get(..4) {
+                Some("HtoD" | "HtoA") => Kind::Transfer { name: TO_DEVICE, blocks },
+                Some("DtoH" | "AtoH") => Kind::Transfer { name: TO_HOST, blocks },
+                Some("DtoD" | "DtoA" | "AtoD" | "AtoA") => {
+                    Kind::Transfer { name: WITHIN_DEVICE, blocks: false }
+                }
+                Some("Peer") => Kind::Transfer { name: BETWEEN_DEVICES, blocks: false },
+                _ => Kind::Transfer { name: ANY_WAY, blocks },
+            }
+        }
+    };
+    Some(Call { kind, stream, per_thread: name != function })
+}
