@@ -117,11 +117,11 @@ AMD_HEADERS = [ROOT / "tests/rocm", VENDOR / "amd/triton/backends/amd/include"]
 
 
 def test_hip():
-    abi = AMD / "abi.rs"
+    abi, struct = AMD / "abi.rs", "hipDeviceProp_tR0600"
     fields = re.findall(r'\("([\w\[\]]+)", (\d+), (\d+)\)', abi.read_text())
     properties = [("sizeof(hipDeviceProp_tR0600) == {}", "properties::SIZE")] + [
         (
-            f"offsetof(hipDeviceProp_tR0600, {name}) == {{}} && sizeof(hipDeviceProp_tR0600::{name}) == {size}",
+            f"offsetof({struct}, {name}) == {{}} && sizeof({struct}::{name}) == {size}",
             offset,
         )
         for name, offset, size in fields
@@ -197,7 +197,8 @@ if os.environ.get("WAKELINE_TEST_ROCM_HEADERS"):
             "CounterInfo": "counter_info_v0",
         }
         Path("all.h").write_text(
-            "#define __HIP_PLATFORM_AMD__\n#include <rocprofiler-sdk/registration.h>\n#include <rocprofiler-sdk/rocprofiler.h>\n"
+            "#define __HIP_PLATFORM_AMD__\n#include <rocprofiler-sdk/registration.h>\n"
+            "#include <rocprofiler-sdk/rocprofiler.h>\n"
         )
         assert check_rocprofiler("all.h", [".", folder, AMD_HEADERS[1]], types, is_new) > 100
 

@@ -119,7 +119,7 @@ hipError_t hipGetDevicePropertiesR0600(hipDeviceProp_t *properties, int device) 
     return last_error = hipSuccess;
 }
 
-hipError_t hipGetDeviceCount(int *count) { return *count = 8, last_error = hipSuccess; }
+hipError_t hipGetDeviceCount(int *count) { return puts("a library's chatter"), REQUIRE(!getenv("DOUBLE_CRASH")), *count = 8, last_error = hipSuccess; }
 hipError_t hipRuntimeGetVersion(int *version) { return *version = 70253211, last_error = hipSuccess; }
 hipError_t hipHostRegister(void *address, size_t size, unsigned flags) { return last_error = hipSuccess; }
 hipError_t hipHostUnregister(void *address) { return last_error = hipSuccess; }

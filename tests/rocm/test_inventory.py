@@ -79,6 +79,14 @@ def test_hip_completes_it(monkeypatch):
     ]
 
 
+def test_a_runtime_that_crashes_costs_only_what_it_would_have_added(monkeypatch):
+    topology()
+    install(monkeypatch)
+    assert [(it["name"], it["compute_units"]) for it in devices(DOUBLE_CRASH="1")] == [
+        (None, 304)
+    ] * 8
+
+
 @pytest.mark.parametrize(
     ("variables", "order"),
     [

@@ -12,19 +12,23 @@ use super::errand;
 
 /// The command takes the inventory when it is started under this name.
 pub const NAME: &str = "wakeline-inventory";
+const WITHOUT_DRIVERS: &str = "without-drivers";
 
 pub fn take() -> Inventory {
-    let without_gpus = |why| {
+    let without_drivers = |why| {
         let message = format!(
-            "The GPUs could not be described: {why}. Check that the vendor's own tool, such as `nvidia-smi`, works."
+            "The GPUs are described only in part, or not at all: {why}. Check that the vendor's own tool, \
+             `nvidia-smi` or `rocminfo`, works."
         );
-        Inventory {
-            warnings: vec![Problem { code: "inventory-failed".into(), message }],
-            ..Inventory::default()
-        }
+        // AMD's are listed in files, which need no library.
+        let is_safe = wakeline_device::amd::has_gpus();
+        let mut inventory =
+            is_safe.then(|| ask(&[WITHOUT_DRIVERS]).ok()).flatten().unwrap_or_default();
+        inventory.warnings.push(Problem::new("inventory-failed", message));
+        inventory
     };
     let mut inventory = if inventory::has_gpus() {
-        ask().unwrap_or_else(without_gpus)
+        ask(&[]).unwrap_or_else(without_drivers)
     } else {
         Inventory::take(false)
     };
@@ -32,12 +36,12 @@ pub fn take() -> Inventory {
     inventory
 }
 
-fn ask() -> Result<Inventory> {
+fn ask(arguments: &[&str]) -> Result<Inventory> {
     let mut command = errand::command(NAME);
     inventory::visibility_variables().for_each(|variable| _ = command.env_remove(variable));
-    errand::ask(&mut command)
+    errand::ask(command.args(arguments))
 }
 
 pub fn serve() -> ExitCode {
-    errand::answer(&Inventory::take(true))
+    errand::answer(&Inventory::take(std::env::args().all(|argument| argument != WITHOUT_DRIVERS)))
 }

@@ -1,7 +1,7 @@
-//! Letting go of the descriptors that we inherited only to pass on.
+//! The descriptors that we inherited only to pass on: keeping out of them, and letting go of them.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 /// Asked before a vendor's library is loaded: all that our own code opens is closed on exec.
 pub fn inherited() -> Vec<RawFd> {
@@ -29,4 +29,28 @@ pub fn let_go(inherited: &[RawFd], keeps_stdout: bool) {
             }
         }
     }
+}
+
+/// Keeps what a vendor's library prints as it starts out of the program's output.
+pub fn silenced<R>(work: impl FnOnce() -> R) -> R {
+    let nothing = File::options().write(true).open("/dev/null");
+    let silence = |descriptor| {
+        // SAFETY: a standard descriptor that is not open only makes the calls fail.
+        unsafe {
+            let kept =
+                rustix::io::fcntl_dupfd_cloexec(BorrowedFd::borrow_raw(descriptor), 3).ok()?;
+            libc::dup2(nothing.as_ref().ok()?.as_raw_fd(), descriptor);
+            Some((kept, descriptor))
+        }
+    };
+    let kept = [libc::STDOUT_FILENO, libc::STDERR_FILENO].map(silence);
+    let result = work();
+    // SAFETY: null flushes every stream of the C library, and each descriptor gets its own file back.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        kept.iter()
+            .flatten()
+            .for_each(|(kept, descriptor)| _ = libc::dup2(kept.as_raw_fd(), *descriptor));
+    }
+    result
 }

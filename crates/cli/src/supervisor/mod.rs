@@ -108,7 +108,7 @@ pub fn record(
     });
     // Before a vendor's library starts threads, which would otherwise take the program's signals.
     let blocked = Blocked::all();
-    let sampler = Sampler::new(&inventory.devices);
+    let sampler = descriptors::silenced(|| Sampler::new(&inventory.devices));
     let mut relay = match Relay::start(blocked, child, || {
         descriptors::let_go(&inherited, options.keeps_stdout)
     }) {
