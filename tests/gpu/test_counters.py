@@ -81,7 +81,7 @@ torch.cuda.synchronize()
     print(run.text())
     rooflines = [it["roofline"] for it in run.process["rows"] if it["roofline"]]
     assert sum(it["flops"] for it in rooflines) == near(3 * 2 * 4096**3)
-    assert all(it["compute_share"] <= 1 for it in rooflines)
+    assert [0.5 < it["compute_share"] <= 1 for it in rooflines if it["flops"] > 1e9] == [True] * 3
 
 
 @pytest.mark.parametrize(

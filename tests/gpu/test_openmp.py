@@ -44,7 +44,8 @@ def test_device_times_agree_with_the_programs_timers():
     for row in synchronous, nowait:
         assert (row["offload"]["timing"], row["offload"]["gpu_load"] > 0.9) == ("traced", True)
         assert row["device_energy_j"] > 0
-    assert [row["name"] for row in run.rows("wait")] == ["OpenMP taskwait"]
+    # The runtime waits once as it loads the program. Its helper threads' waits are no rows.
+    assert run.row("stream synchronize")["count"] == 1
     assert rows["enter"]["bytes"] == 8 << 20
     # The helper threads poll every few microseconds.
     assert next(run.path.glob("*/events.log")).stat().st_size < 200_000

@@ -98,6 +98,8 @@ def test_a_runtime_that_crashes_costs_only_what_it_would_have_added(monkeypatch)
         ({"HIP": "3,9,1", "CUDA": "0"}, [3]),
         ({"HIP": "", "CUDA": "4"}, [4]),
         ({"HIP": "-1"}, []),
+        ({"HIP": ""}, []),
+        ({"CUDA": ""}, list(range(8))),
     ],
 )
 def test_visibility(variables, order):

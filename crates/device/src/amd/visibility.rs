@@ -6,12 +6,14 @@ pub const VARIABLES: [&str; 3] =
     ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
 
 /// The first filters for the whole runtime. HIP then chooses among what is left, by the second or
-/// failing that the third, and takes an empty one as not set.
+/// failing that the third. It takes an empty one as not set, unless that is the second and stands alone.
 pub fn number(devices: &mut [&mut Device], read: impl Fn(&str) -> Option<String>) {
     let mut visible: Vec<_> = (0..devices.len()).collect();
     visible.sort_by_key(|at| devices[*at].index);
-    let of_hip =
-        VARIABLES[1..].iter().find_map(|variable| read(variable).filter(|list| !list.is_empty()));
+    let of_hip = VARIABLES[1..]
+        .iter()
+        .find_map(|variable| read(variable).filter(|list| !list.is_empty()))
+        .or_else(|| read(VARIABLES[1]));
     for (list, stops_at_a_repeat) in [(read(VARIABLES[0]), true), (of_hip, false)] {
         let Some(list) = list else { continue };
         let mut chosen = Vec::new();

@@ -13,9 +13,8 @@ const CYCLES: &str = "sm__cycles_elapsed.avg";
 
 /// The letter of a precision in an instruction's name, and how many numbers one works on.
 const PRECISIONS: [(&str, f64); 3] = [("d", 1.0), ("f", 1.0), ("h", 2.0)];
-/// The tensor cores' floating-point paths. None is a part of another, and each chip has only some.
-const TENSOR_PATHS: [&str; 6] =
-    ["fp64", "tf32_dst_fp32", "fp16_dst_fp16", "fp16_dst_fp32", "bf16_dst_fp32", "fp8"];
+/// The tensor cores' floating-point paths, but for half precision. Each chip has only some.
+const TENSOR_PATHS: [&str; 4] = ["fp64", "tf32_dst_fp32", "bf16_dst_fp32", "fp8"];
 
 pub struct Roofline {
     units: Vec<Unit>,
@@ -41,15 +40,15 @@ impl Roofline {
                 peak: (base("fma") + ".sum.peak_sustained", 2.0 * width),
             }
         });
-        // A path's own peak is that of sparse matrices, twice what dense ones can reach.
-        let by_density = |path| {
-            let whole = format!("sm__ops_path_tensor_src_{path}");
-            let parts = ["off", "on"].map(|state| format!("{whole}_sparsity_{state}"));
-            if known.contains(&parts[0]) { parts.into() } else { vec![whole] }
-        };
-        let tensor = TENSOR_PATHS.into_iter().flat_map(by_density).map(|base| Unit {
-            terms: vec![(format!("{base}.sum"), 1.0)],
-            peak: (base + ".sum.peak_sustained", 1.0),
+        let base = |path: &str| format!("sm__ops_path_tensor_src_{path}");
+        let has = |path: &str| known.contains(&base(path));
+        let halves = if has("fp16") { &["fp16"][..] } else { &["fp16_dst_fp16", "fp16_dst_fp32"] };
+        // From the chips with TF32 on, a path's peak is that of sparse matrices: twice what dense ones reach.
+        let dense_share =
+            |path: &str| if path != "fp64" && has("tf32_dst_fp32") { 0.5 } else { 1.0 };
+        let tensor = TENSOR_PATHS.iter().chain(halves).map(|path| Unit {
+            terms: vec![(base(path) + ".sum", 1.0)],
+            peak: (base(path) + ".sum.peak_sustained", dense_share(path)),
         });
         let exists =
             |unit: &Unit| known.iter().any(|base| unit.peak.0.split('.').next() == Some(base));
