@@ -25,7 +25,7 @@ if __name__ == "__main__":
                 "clocks": partial(figure, program, kind, env=tool),
                 "ours": partial(figure, *recorded(Path(scratch) / "run"), program, kind),
             }
-            times = medians(ways, rounds=21)
+            times = medians(ways, rounds=61)
             ours, clocks = times["ours"] - times["none"], times["clocks"] - times["none"]
             show(
                 f"added per {kind} region",

@@ -161,6 +161,7 @@ def check_rocprofiler(header, includes, types, is_new=True):
     more = [
         (f"offsetof(rocprofiler_hip_api_args_t, {name}.stream) == {{}}", offset)
         for name, offset in re.findall(r'\("(hip\w+)", (\d+)\)', abi.read_text())
+        if is_new or name != "hipEventRecordWithFlags"
     ]
     for api in ["hip", "marker"]:
         data = f"rocprofiler_callback_tracing_{api}_api_data_t"

@@ -18,7 +18,7 @@ static void run(int is_target, int count) {
 }
 
 int main(int argc, char **argv) {
-    const int is_target = strcmp(argv[1], "target") == 0, count = 300000;
+    const int is_target = strcmp(argv[1], "target") == 0, count = 100000;
     run(is_target, 1000);
     const double start = omp_get_wtime();
     run(is_target, count);

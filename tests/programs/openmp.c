@@ -147,6 +147,7 @@ int main(int argc, char **argv) {
             }
 #pragma omp taskwait depend(in : b)
         }
+#pragma omp taskwait // LLVM's runtime crashes if the program ends with a target region in flight.
     }
     MODE("host-tasks") {
 #pragma omp target nowait

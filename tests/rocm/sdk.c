@@ -1,5 +1,6 @@
 /* A test double of rocprofiler-sdk, version MAJOR.6.0. It holds its tool to the real one's rules of
- * order. DOUBLE_FAIL=NAME:STATUS makes a function fail; DOUBLE_FLAW is "drops", "short" or "untimed". */
+ * order. DOUBLE_FAIL=NAME:STATUS makes a function fail; DOUBLE_FLAW is "drops", "short", "untimed", or "late"
+ * for a last record that is made only as the SDK ends. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -65,6 +66,7 @@ static uint64_t config_count;
 static struct { int context; void (*choose)(counted_dispatch, uint64_t *, uint64_t *, void *); void (*take)(counted_dispatch, counter_record *, size_t, uint64_t, void *); } per_dispatch;
 static struct { uint64_t agent, config, waves_at_start; void (*choose)(uint64_t, uint64_t, int (*)(uint64_t, uint64_t), void *); void *data; } per_device[32];
 static rocprofiler_tool_configure_result_t *tool;
+static rocprofiler_buffer_tracing_kernel_dispatch_record_t last_record;
 
 static uint64_t agent_of(int gpu) { return FIRST_AGENT + FIRST_GPU_NODE + gpu; }
 static const char *const *names_of(int kind) { return kind == ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API ? HIP_CALLS : MARKERS; }
@@ -269,7 +271,8 @@ static void dispatch(int gpu, uint64_t kernel, uint32_t threads, uint32_t group,
         pthread_create(&other, NULL, hand_counts_over, &counted), pthread_join(other, NULL);
     }
     rocprofiler_buffer_tracing_kernel_dispatch_record_t record = {sizeof record, ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH, 2, {id}, 0, FLAWED("untimed") ? 0 : start, end, info};
-    buffer(record.kind, &record, sizeof record);
+    if (FLAWED("late")) last_record = record;
+    else buffer(record.kind, &record, sizeof record);
 }
 
 static void copy(int gpu, int operation, uint64_t bytes, uint64_t start, uint64_t end) {
@@ -280,6 +283,7 @@ static void copy(int gpu, int operation, uint64_t bytes, uint64_t start, uint64_
 }
 
 static void finalize(void) {
+    if (last_record.size) buffer(last_record.kind, &last_record, sizeof last_record);
     tool->finalize(tool->tool_data);
     is_finalized = 1;
 }
@@ -287,6 +291,8 @@ static void finalize(void) {
 const struct hooks *double_start(void) {
     static const struct hooks hooks = {hip, marker, symbol, dispatch, copy};
     char *tools = strdup(getenv("ROCP_TOOL_LIBRARIES"));
+    /* Of a list, the real one drops what follows the last colon. */
+    if (strchr(tools, ':')) *strrchr(tools, ':') = 0;
     for (char *path; (path = strsep(&tools, ":"));) {
         void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
         REQUIRE(library && dlsym(library, "rocprofiler_configure"));

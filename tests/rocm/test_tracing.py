@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -106,6 +107,18 @@ def test_without_a_known_sdk_the_program_runs_on_and_the_report_says_why(monkeyp
     assert list(record(program, "killed", into="silent").warnings) == ["rocm-untraced"]
 
 
+def test_a_record_that_is_made_at_the_exit_is_not_lost(program):
+    assert record(program, "work", env={"DOUBLE_FLAW": "late"}).row("elsewhere")["device_ns"] == MS
+
+
+def test_a_machine_that_lacks_what_the_launcher_found_runs_the_program_all_the_same(program):
+    run = record("sh", "-c", f"rm rocm/lib/librocprofiler-sdk.so; {program} work")
+    assert (run.result.stdout, "not on this machine" in run.warnings["rocm-untraced"]) == (
+        "done\n",
+        True,
+    )
+
+
 def test_an_sdk_that_does_not_load_is_not_named_to_rocm(program):
     Path("rocm/lib/librocprofiler-sdk.so").unlink()
     Path("rocm/lib/librocprofiler-sdk.so").write_text("not a library")
@@ -116,7 +129,7 @@ def test_an_sdk_that_does_not_load_is_not_named_to_rocm(program):
 def test_gpu_off_leaves_the_sdk_alone_and_another_tool_keeps_its_place(program):
     assert record(program, "work", options=["--gpu", "off"]).process["gpus"] == []
     lines = wakeline("env", env={"ROCP_TOOL_LIBRARIES": "/their/tool.so"}).stdout
-    assert "export ROCP_TOOL_LIBRARIES=/their/tool.so:/" in lines
+    assert re.search("export ROCP_TOOL_LIBRARIES=/their/tool.so:/.*rocm.so:\n", lines)
 
 
 @pytest.mark.parametrize(

@@ -16,3 +16,5 @@ pub const COUNTERS: &str = "WAKELINE_COUNTERS";
 pub const COUNTED_KERNELS: &str = "WAKELINE_COUNTERS_KERNEL";
 /// The tools that an OpenMP runtime tries, when none is loaded already.
 pub const OPENMP_TOOLS: &str = "OMP_TOOL_LIBRARIES";
+/// The file name of the library that is named to AMD's SDK.
+pub const ROCM_TOOL: &str = "libwakeline-rocm.so";

@@ -6,7 +6,6 @@ use wakeline_format::log::record::Counted;
 use wakeline_format::text::glob_matches;
 
 use crate::lifecycle::settings;
-use crate::process::Process;
 use crate::sites::{self, Site};
 use crate::thread::Thread;
 
@@ -22,16 +21,6 @@ pub fn record(counter: SiteId, value: f64, rule: Rule) -> Counted {
         Rule::Max => Counted::MAX,
     };
     Counted { value: value.to_bits(), counter, rule }
-}
-
-pub fn warn_of_serialising(process: &Process, passes: usize) {
-    let replayed =
-        if passes > 1 { format!(", and ran each {passes} times") } else { String::new() };
-    let message = format!(
-        "Counting made GPU kernels run one at a time{replayed}, so times and energy are not those of a plain run. \
-         --counters-kernel limits it to some."
-    );
-    process.warn_once("counters-serialised", &message);
 }
 
 /// By the label of the kernel that is open, or by the GPU function's own name.

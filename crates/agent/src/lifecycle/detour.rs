@@ -84,7 +84,7 @@ pub(crate) use detour;
 /// Python loads libraries privately, and two of them may each bring a runtime of their own. So
 /// unless there is a global one, each caller gets the one that it depends on.
 /// Each thread keeps its own, so that nothing is shared and no library need be held open.
-pub struct Onward(Cell<[Binding; 3]>);
+pub struct Onward([Cell<Binding>; 3]);
 
 #[derive(Clone, Copy)]
 struct Binding {
@@ -116,22 +116,27 @@ unsafe extern "C-unwind" fn dlclose(library: *mut c_void) -> c_int {
 
 impl Onward {
     pub const fn new() -> Self {
-        Self(Cell::new([Binding { start: 0, end: 0, unloads: 0, function: 0 }; 3]))
+        Self([const { Cell::new(Binding { start: 0, end: 0, unloads: 0, function: 0 }) }; 3])
     }
 
     /// `caller` is any address in the library that calls. `None` if nothing defines the function.
     #[inline(always)]
     pub fn get(&self, name: &CStr, caller: usize) -> Option<usize> {
-        let (known, unloads) = (self.0.get(), unloads());
-        match known.iter().find(|it| (it.start..it.end).contains(&caller) && it.unloads == unloads)
-        {
-            Some(binding) => Some(binding.function),
-            None => {
-                let binding = shielded(|| bind(name, caller))??;
-                self.0.set([binding, known[0], known[1]]);
-                Some(binding.function)
-            }
-        }
+        let (known, unloads) = (&self.0, unloads());
+        let holds = |it: &Binding| (it.start..it.end).contains(&caller) && it.unloads == unloads;
+        known
+            .iter()
+            .map(Cell::get)
+            .find(holds)
+            .map(|binding| binding.function)
+            .or_else(|| self.add(name, caller))
+    }
+
+    #[cold]
+    fn add(&self, name: &CStr, caller: usize) -> Option<usize> {
+        let binding = shielded(|| bind(name, caller))??;
+        self.0.iter().fold(binding, |newer, place| place.replace(newer));
+        Some(binding.function)
     }
 }
 

@@ -104,7 +104,7 @@ extern "C" fn load() {
         next::find_all();
         settings();
         counting::start();
-        sources::ompt::look_for_libgomp();
+        sources::at_load();
         ending::watch();
         stacks::provide();
         // SAFETY: the handler stays loaded for the life of the process.

@@ -14,6 +14,12 @@ use crate::devices;
 use crate::process::Process;
 use crate::thread::shielded;
 
+/// Before any runtime has started.
+pub fn at_load() {
+    ompt::look_for_libgomp();
+    rocm::withdraw_if_missing();
+}
+
 /// The recording has just been opened.
 pub fn note_gaps(process: &Process) {
     ompt::note_gaps(process);

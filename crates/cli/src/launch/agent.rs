@@ -21,11 +21,10 @@ struct Embedded {
 }
 
 const NAME: &str = "libwakeline.so";
-pub const ROCM_TOOL_NAME: &str = "libwakeline-rocm.so";
 const AGENT: Embedded =
     Embedded { name: NAME, bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libwakeline.so")) };
 const ROCM_TOOL: Embedded = Embedded {
-    name: ROCM_TOOL_NAME,
+    name: wakeline_format::variables::ROCM_TOOL,
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libwakeline-rocm.so")),
 };
 const OVERRIDE: &str = "WAKELINE_AGENT";

@@ -13,6 +13,7 @@ use wakeline_format::metadata::Warning;
 use wakeline_format::text::shown;
 use wakeline_format::variables::{
     ARRAYS, COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OPENMP_TOOLS, OUTPUT,
+    ROCM_TOOL,
 };
 
 use super::{agent, rocm};
@@ -119,13 +120,12 @@ impl Environment {
         match found {
             Ok((sdk, tool)) => {
                 let earlier = env::var_os(amd::sdk::TOOLS).unwrap_or_default();
-                let others = env::split_paths(&earlier).filter(|it| {
-                    !it.as_os_str().is_empty() && !it.ends_with(agent::ROCM_TOOL_NAME)
-                });
-                self.set(
-                    amd::sdk::TOOLS,
-                    env::join_paths(others.chain([tool])).unwrap_or_default(),
-                );
+                let others = env::split_paths(&earlier)
+                    .filter(|it| !it.as_os_str().is_empty() && !it.ends_with(ROCM_TOOL));
+                let mut tools: Vec<_> = others.chain([tool]).collect();
+                // Of a list, the SDK reads only what is followed by a colon.
+                tools.extend((tools.len() > 1).then(Default::default));
+                self.set(amd::sdk::TOOLS, env::join_paths(tools).unwrap_or_default());
                 self.set(amd::sdk::LOCATION, sdk);
             }
             Err(why) => self.warnings.push(Warning::new(

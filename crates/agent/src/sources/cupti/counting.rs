@@ -73,7 +73,7 @@ impl Counting {
                 process.warn_once("counters-unavailable", &why.as_problem("on the GPU").message)
             })
             .ok()??;
-        kernels::warn_of_serialising(process, counter.passes());
+        warn_of_serialising(process, counter.passes());
         Some(counter)
     }
 }
@@ -112,4 +112,14 @@ impl Turn {
 fn give_up(process: &Process, place: &mut Option<KernelCounter>, why: &Error) {
     *place = None;
     process.warn_once("counters-partial", &format!("Counting on the GPU stopped early: {why}."));
+}
+
+fn warn_of_serialising(process: &Process, passes: usize) {
+    let replayed =
+        if passes > 1 { format!(", and ran each {passes} times") } else { String::new() };
+    let message = format!(
+        "Counting made GPU kernels run one at a time{replayed}, so times and energy are not those of a plain run. \
+         --counters-kernel limits it to some."
+    );
+    process.warn_once("counters-serialised", &message);
 }

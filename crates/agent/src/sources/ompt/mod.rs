@@ -33,6 +33,7 @@ pub struct State {
     teams: Vec<&'static parallel::Team>,
     target: Option<target::Open>,
     operation_began: Ticks,
+    last_site: Option<(naming::Key, SiteId)>,
     /// That for which `sites` holds.
     unloads: u64,
     waits: waits::Waits,

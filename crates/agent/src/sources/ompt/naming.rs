@@ -38,9 +38,13 @@ pub fn site(
     );
     if std::mem::replace(&mut thread.openmp.unloads, unloads()) != thread.openmp.unloads {
         thread.openmp.sites.clear();
+        thread.openmp.last_site = None;
+    }
+    if let Some((_, site)) = thread.openmp.last_site.filter(|(last, _)| *last == key) {
+        return Some(site);
     }
     match thread.openmp.sites.get(&key) {
-        Some(site) => Some(*site),
+        Some(site) => Some(thread.openmp.last_site.insert((key, *site)).1),
         None => {
             let construct = shielded(|| describe(kind, what, call, returns_to))?;
             let site = thread.site_of_parts(kind, &construct.parts())?;

@@ -56,7 +56,7 @@ pub fn classify(function: &str) -> Option<Call> {
         "hipDeviceSynchronize" => Kind::WaitForDevice,
         "hipStreamSynchronize" => Kind::WaitForStream,
         "hipEventSynchronize" => Kind::WaitForEvent,
-        "hipEventRecord" => Kind::SetEvent,
+        "hipEventRecord" | "hipEventRecordWithFlags" => Kind::SetEvent,
         "hipStreamCreateWithFlags" | "hipStreamCreateWithPriority" => Kind::CreateStream,
         "hipSetDevice" => Kind::SetDevice,
         "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Kind::BeginCapture,
@@ -70,7 +70,7 @@ pub fn classify(function: &str) -> Option<Call> {
         "hipMemcpyAsync" => Kind::Copy { blocks: false },
         _ if name.starts_with("hipMemset") => Kind::Transfer { name: FILL, blocks: false },
         _ => {
-            let way = name.strip_prefix("hipMemcpy")?;
+            let way = name.strip_prefix("hipMemcpy").or(name.strip_prefix("hipDrvMemcpy"))?;
             let blocks = !way.ends_with("Async");
             match way.get(..4) {
                 Some("HtoD" | "HtoA") => Kind::Transfer { name: TO_DEVICE, blocks },

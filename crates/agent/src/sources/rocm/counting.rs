@@ -46,10 +46,14 @@ pub fn start(tracer: &Tracer) {
         sdk.check("count kernels", configured)?;
         sdk.check("start counting", (sdk.functions.rocprofiler_start_context)(context))
     };
-    if names().next().is_some()
-        && let Err(why) = start()
-    {
-        warn(tracer, &why);
+    match names().next().map(|_| start()) {
+        Some(Ok(())) => {
+            let message = "Counting made all GPU kernels run one at a time, counted or not, so times and energy are not \
+               those of a plain run.";
+            tracer.process.warn_once("counters-serialised", message);
+        }
+        Some(Err(why)) => warn(tracer, &why),
+        None => {}
     }
 }
 
@@ -97,7 +101,7 @@ fn select(tracer: &Tracer, agent: u64) -> Result<Option<(Selection, Claim)>> {
     }
     let claim = Claim::acquire(sdk::device_id(ordinal))?;
     let selection = Selection::new(tracer.sdk, agent, &names)?;
-    kernels::warn_of_serialising(tracer.process, 1);
+
     Ok(Some((selection, claim)))
 }
 

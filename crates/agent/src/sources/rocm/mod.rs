@@ -14,7 +14,9 @@ mod markers;
 mod records;
 
 use std::ffi::{c_char, c_int, c_void};
+use std::path::PathBuf;
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use wakeline_device::amd::sdk::abi::{self, CallbackRecord, ToolConfigureResult};
@@ -23,6 +25,7 @@ use wakeline_device::amd::{self, NODE, VENDOR};
 use wakeline_device::counters::Result;
 use wakeline_format::log::Flag;
 use wakeline_format::metadata::Warning;
+use wakeline_format::variables::ROCM_TOOL;
 
 use self::call_kinds::Call;
 use self::records::Operations;
@@ -31,8 +34,8 @@ use crate::process::{Process, lock};
 use crate::thread::{self, enter, shielded};
 use crate::{devices, flusher};
 
-/// Its half holds about 2,500 records, and is emptied at least every 100 ms.
-const BUFFER_BYTES: usize = 1 << 20;
+/// The SDK takes 34 times as much memory for it, and rewrites half of that at every flush.
+const BUFFER_BYTES: usize = 128 << 10;
 
 struct Tracer {
     sdk: &'static Sdk,
@@ -45,6 +48,7 @@ struct Tracer {
     process: &'static Process,
 }
 
+static HAS_WITHDRAWN: AtomicBool = AtomicBool::new(false);
 static TRACER: OnceLock<Tracer> = OnceLock::new();
 
 /// `None` in a forked child, which cannot use its parent's GPU.
@@ -56,7 +60,12 @@ fn tracer() -> Option<&'static Tracer> {
 pub fn note_if_in_use(process: &Process) {
     if amd::is_in_use() {
         process.change_metadata(|metadata| metadata.uses_rocm = true);
-        if std::env::var_os(sdk::TOOLS).is_none() {
+        if HAS_WITHDRAWN.load(Relaxed) {
+            let message = "Work on AMD GPUs is not recorded: a library that `wakeline run` found is not on this machine. \
+               Put `wakeline run --` right before the program.";
+            process.warn_once(Warning::ROCM_UNTRACED, message);
+        }
+        if HAS_WITHDRAWN.load(Relaxed) || std::env::var_os(sdk::TOOLS).is_none() {
             devices::set_traced(process, VENDOR, false);
         }
     }
@@ -78,7 +87,7 @@ extern "C" fn wakeline_rocprofiler_configure(
     if settings().gpu { &TOOL } else { null() }
 }
 
-/// Any answer but 0 makes the SDK stop what we have set up, and the program runs on.
+/// The SDK passes over the answer. Whatever fails, fails before anything has been started.
 extern "C" fn initialize(_finalize: usize, _data: *mut c_void) -> c_int {
     let Some(process) = enter(|thread| thread.process) else { return -1 };
     let attach = || {
@@ -93,9 +102,31 @@ extern "C" fn initialize(_finalize: usize, _data: *mut c_void) -> c_int {
     if shielded(attach) == Some(true) { 0 } else { -1 }
 }
 
-/// Another tool can end the SDK before the process ends.
+/// Only by now has the SDK made the records of the last operations, and it does not deliver them itself.
 extern "C" fn finalize(_data: *mut c_void) {
     flusher::close();
+    shielded(|| flush(true));
+}
+
+/// At the agent's load. The launcher may have run on another machine, and ROCm aborts if a library
+/// that it is told of is missing on this one.
+pub fn withdraw_if_missing() {
+    let Some(tools) = std::env::var_os(sdk::TOOLS) else { return };
+    let (ours, others): (Vec<_>, Vec<_>) =
+        std::env::split_paths(&tools).partition(|it| it.ends_with(ROCM_TOOL));
+    let sdk = std::env::var_os(sdk::LOCATION).map(PathBuf::from);
+    if ours.is_empty() || ours.iter().chain(&sdk).all(|path| path.exists()) {
+        return;
+    }
+    // SAFETY: the program has no other thread yet.
+    unsafe {
+        std::env::remove_var(sdk::LOCATION);
+        match std::env::join_paths(others) {
+            Ok(others) if !others.is_empty() => std::env::set_var(sdk::TOOLS, others),
+            _ => std::env::remove_var(sdk::TOOLS),
+        }
+    }
+    HAS_WITHDRAWN.store(true, Relaxed);
 }
 
 fn start(process: &'static Process) -> Result<()> {

@@ -35,7 +35,7 @@ pub mod result_bytes {
 }
 
 /// Where HIP's calls have their stream among their arguments, in bytes.
-pub static STREAM_OFFSETS: [(&str, usize); 19] = [
+pub static STREAM_OFFSETS: [(&str, usize); 33] = [
     ("hipLaunchKernel", 48),
     ("hipExtLaunchKernel", 48),
     ("hipLaunchCooperativeKernel", 48),
@@ -55,6 +55,20 @@ pub static STREAM_OFFSETS: [(&str, usize); 19] = [
     ("hipMemsetAsync", 24),
     ("hipMemsetD8Async", 24),
     ("hipMemsetD32Async", 24),
+    ("hipHccModuleLaunchKernel", 40),
+    ("hipEventRecordWithFlags", 8),
+    ("hipMemcpy3DAsync", 8),
+    ("hipMemcpyToSymbolAsync", 40),
+    ("hipMemcpyFromSymbolAsync", 40),
+    ("hipMemcpyParam2DAsync", 8),
+    ("hipMemcpy2DToArrayAsync", 64),
+    ("hipMemcpy2DFromArrayAsync", 64),
+    ("hipMemcpyAtoHAsync", 32),
+    ("hipMemcpyHtoAAsync", 32),
+    ("hipMemset2DAsync", 40),
+    ("hipMemset3DAsync", 64),
+    ("hipMemsetD16Async", 24),
+    ("hipDrvMemcpy3DAsync", 8),
 ];
 
 #[repr(C)]

@@ -130,8 +130,10 @@ impl Component for Rocm {
         let (service, selection) = (service_of(agent)?, Selection::new(sdk, agent, names)?);
         service.config.store(selection.config, SeqCst);
         // SAFETY: it takes no pointer.
-        sdk.check("start counting", unsafe {
-            (sdk.functions.rocprofiler_start_context)(service.context)
+        let status = unsafe { (sdk.functions.rocprofiler_start_context)(service.context) };
+        sdk.check("start counting", status).inspect_err(|_| {
+            // SAFETY: as above. A context whose start has failed counts as started all the same.
+            _ = unsafe { (sdk.functions.rocprofiler_stop_context)(service.context) }
         })?;
         let records = vec![CounterRecord::default(); 4096];
         Ok(Box::new(OnDevice {
