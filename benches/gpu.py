@@ -5,13 +5,15 @@ Needs an NVIDIA GPU and nvcc. Set NSYS to nsys's path if it is not on the PATH.
 
 import os
 import shutil
+import signal
+import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 
 from measuring import ROOT, build, figure, medians, recorded, show
 
@@ -36,32 +38,34 @@ def snapshots(folder: Path) -> None:
 
 
 def telemetry(folder: Path, rounds: int) -> None:
+    """Runs of one program differ by more than sampling costs. So this compares batches of one run,
+    with the supervisor stopped during every other batch."""
     loop = build("nvcc", "launch_loop.cu", "-arch=native", f"-I{ROOT}/include")
-    with subprocess.Popen(
-        [*recorded(folder / "run"), loop, "2000000"], stdout=subprocess.DEVNULL
-    ) as launcher:
+    command = [*recorded(folder / "run", "--gpu", "off"), loop, "-"]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as supervisor:
+
+        def batch(kernels: int, state: signal.Signals = signal.SIGCONT) -> float:
+            assert supervisor.stdin and supervisor.stdout
+            supervisor.send_signal(state)
+            print(kernels, file=supervisor.stdin, flush=True)
+            return float(supervisor.stdout.readline())
 
         def busy_ns() -> int:
-            threads = Path(f"/proc/{launcher.pid}/task").iterdir()
+            threads = Path(f"/proc/{supervisor.pid}/task").iterdir()
             return sum(int((it / "schedstat").read_text().split()[0]) for it in threads)
 
-        time.sleep(3)
+        batch(500_000)
         before = busy_ns()
-        time.sleep(4)
-        show("the supervisor, one GPU in use", f"{(busy_ns() - before) / 4e7:.2f}%", "of one core")
-    # A loop of launches takes the driver's locks all the time, and so feels the sampling most.
-    ways = {
-        "sampled": partial(figure, *recorded(folder / "run", "--gpu", "off"), loop, "200000"),
-        "alone": partial(figure, loop, "200000"),
-    }
-    times = medians(ways, rounds)
-    ours, alone = (f"{times[way]:.0f} ns" for way in ways)
-    show(
-        "a launch, with telemetry alone",
-        ours,
-        f"no tool: {alone}",
-        times["sampled"] / times["alone"],
-    )
+        elapsed_ns = 1_000_000 * batch(1_000_000)
+        share = (busy_ns() - before) / elapsed_ns
+        show("the supervisor, one GPU in use", f"{share:.2%}", "of one core")
+        pairs = [(batch(250_000, signal.SIGSTOP), batch(250_000)) for _ in range(4 * rounds)]
+
+    alone, sampled = (f"{statistics.median(times):.0f} ns" for times in zip(*pairs, strict=True))
+    ratios = [ours / theirs for theirs, ours in pairs]
+    error = statistics.stdev(ratios) / len(ratios) ** 0.5
+    baseline = f"not sampled: {alone} (standard error of the ratio {error:.3f})"
+    show("a launch, with telemetry alone", sampled, baseline, statistics.median(ratios))
 
 
 def launches(folder: Path, rounds: int) -> None:

@@ -141,12 +141,13 @@ def test_a_wrong_option_stops_the_run_and_names_the_cure(options, cure):
     assert (result.returncode, result.stdout, cure in result.stderr) == (125, "", True)
 
 
-def test_an_unreadable_page_inside_an_array_harms_nobody():
-    run = record(
-        build("named_arrays.c"), "guard-page", options=["--snapshot", "step", "--snapshot-keep"]
-    )
-    whole = {label: array["whole"] for label, array in dumps()[0]["by_label"].items()}
-    assert (run.result.returncode, whole) == (0, {"cube": True, "guarded": False})
+@pytest.mark.parametrize("mebibytes", ["1", "32"])
+def test_an_unreadable_page_inside_an_array_harms_nobody(mebibytes):
+    options = ["--snapshot", "step", "--snapshot-keep"]
+    run = record(build("named_arrays.c"), "guard-page", mebibytes, options=options)
+    whole = {label for label, array in dumps()[0]["by_label"].items() if array["whole"]}
+    assert (run.result.returncode, whole) == (0, {"cube"})
+    assert "guarded" in dumps()[0]["by_label"]
 
 
 @pytest.mark.parametrize("budget", ["50%", "64M"])

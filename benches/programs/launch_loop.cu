@@ -1,4 +1,5 @@
-// A loop bound by the cost of launching. Prints nanoseconds per kernel.
+// A loop bound by the cost of launching. Prints nanoseconds per kernel: of one batch, or with the
+// argument "-", of a batch for each count that it reads.
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -7,15 +8,19 @@
 
 __global__ void tiny(int* counter) { ++*counter; }
 
-int main(int argc, char** argv) {
-    const int kernels = argc > 1 ? std::atoi(argv[1]) : 100000;
+double batch(int* counter, int kernels) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < kernels; ++i) tiny<<<1, 1>>>(counter);
+    if (cudaDeviceSynchronize() != cudaSuccess) std::exit(1);
+    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / kernels;
+}
+
+int main(int argc, char**) {
     int* counter;
     wakeline_mark("start");  // So that it is sampled even when the GPU is not traced.
     cudaMalloc(&counter, sizeof *counter);
-    for (int i = 0; i < 5000; ++i) tiny<<<1, 1>>>(counter);
-    cudaDeviceSynchronize();
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < kernels; ++i) tiny<<<1, 1>>>(counter);
-    if (cudaDeviceSynchronize() != cudaSuccess) return 1;
-    std::printf("%f\n", std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / kernels);
+    batch(counter, 5000);
+    if (argc == 1) std::printf("%f\n", batch(counter, 100000));
+    for (int kernels; argc > 1 && std::scanf("%d", &kernels) == 1; std::fflush(stdout))
+        std::printf("%f\n", batch(counter, kernels));
 }

@@ -65,8 +65,12 @@ int main(int argc, char **argv) {
         wakeline_push("step"), abort();
     }
     MODE("guard-page") {
-        char *guarded = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        wakeline_alloc("guarded", guarded, length), mprotect(guarded + length / 2, 4096, PROT_NONE);
+        const size_t bytes = length * atoi(argv[2]);
+        const int file = memfd_create("short", 0);
+        char *guarded = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        wakeline_alloc("guarded", guarded, bytes), mprotect(guarded + bytes / 2, 4096, PROT_NONE);
+        CHECK(ftruncate(file, bytes / 2) == 0);
+        wakeline_alloc("past the file", mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), bytes);
         wakeline_push("step"), wakeline_pop();
     }
     MODE("large-frame") overflow_by_one_frame(NULL);

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use rustix::mm::Advice;
 use wakeline_device::memory::{self, Context, Place};
 
 use crate::lifecycle::signals::spawn_quiet;
@@ -90,25 +89,6 @@ fn peek_piece(address: u64, into: &mut [u8]) -> usize {
             .and_then(|memory| memory.read_at(into, address))
             .unwrap_or(0),
     }
-}
-
-/// Copies host memory, and says whether all of it could be read. A program may protect a page inside
-/// an array, or forget `wakeline_free`. So `memcpy`, which is twice as fast as having the kernel copy,
-/// is used only once the kernel has found every page readable.
-pub fn copy_host(address: u64, into: &mut [u8]) -> bool {
-    const WORTH_ASKING: usize = 64 << 10;
-    let start = address & !(rustix::param::page_size() as u64 - 1);
-    let length = (address - start) as usize + into.len();
-    // SAFETY: the advice only takes the faults that a read would, and the copy follows only if none failed.
-    unsafe {
-        if into.len() >= WORTH_ASKING
-            && rustix::mm::madvise(start as *mut c_void, length, Advice::LinuxPopulateRead).is_ok()
-        {
-            std::ptr::copy_nonoverlapping(address as *const u8, into.as_mut_ptr(), into.len());
-            return true;
-        }
-    }
-    peek(address, into) == into.len()
 }
 
 /// A thread that calls the driver for one that cannot afford to get stuck in it.

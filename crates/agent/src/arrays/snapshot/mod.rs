@@ -4,6 +4,7 @@
 //! copies, and stamps in shared memory that say which of them are complete.
 
 mod buffer;
+mod host;
 mod packing;
 
 use std::collections::BTreeMap;
@@ -19,8 +20,9 @@ use wakeline_format::dump::Wishes;
 use wakeline_format::log::SiteId;
 
 use self::buffer::{Buffer, Purpose, SharedMapping};
+use self::host::HostCopier;
 use self::packing::{Packing, Room, pack};
-use super::access::{Access, copy_host, peek};
+use super::access::{Access, peek};
 use super::dump::{left_out, request};
 use super::{Arrays, Selected};
 use crate::process::{Process, lock};
@@ -278,6 +280,9 @@ impl Snapshots {
         let Some(stamps) = self.stamps.as_ref().map(SharedMapping::words) else { return };
         stamps[Stamp::TIME].store(monotonic_ns(), SeqCst);
         stamps[Stamp::NEWEST].store(stamp.0, SeqCst);
+        let on_host = (self.copies.iter().zip(&self.manifest.arrays))
+            .filter(|(copy, _)| matches!(copy.place, Place::Host));
+        let host = HostCopier::new(on_host.map(|(_, placed)| placed.array.bytes).sum());
         let mut under_way = Vec::new();
         for ((Copying { place, to }, placed), own_stamp) in
             self.copies.iter().zip(&self.manifest.arrays).zip(&stamps[Stamp::HEADER_WORDS..])
@@ -293,7 +298,7 @@ impl Snapshots {
                     // SAFETY: the packing set this part of our buffer aside for the array.
                     let into =
                         unsafe { std::slice::from_raw_parts_mut(*to as *mut u8, bytes as usize) };
-                    own_stamp.store(if copy_host(from, into) { stamp.0 } else { 0 }, SeqCst);
+                    own_stamp.store(if host.copy(from, into) { stamp.0 } else { 0 }, SeqCst);
                 }
             }
         }
