@@ -10,6 +10,7 @@ mod energy;
 pub mod export;
 mod fold;
 mod gaps;
+pub mod job;
 pub mod names;
 pub mod origins;
 mod recording;

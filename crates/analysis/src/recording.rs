@@ -11,6 +11,7 @@ use wakeline_format::log::{Header, Log, read_header};
 use wakeline_format::metadata::{Metadata, Run, SeenEnd};
 
 use crate::energy::{Consumer, Meter, Telemetry};
+use crate::job::Job;
 use crate::origins::named_catalog;
 use crate::report::{Crash, DumpBrief, End, Kind, Process, Report, Warning};
 use crate::{arrays, crash, fold, gaps, wishes};
@@ -103,6 +104,7 @@ pub fn analyse(recording: &Recording) -> Result<Report, Error> {
         end,
         warnings,
         findings: Vec::new(),
+        job: Job::of(&processes),
         processes,
     })
 }

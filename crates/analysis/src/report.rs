@@ -11,6 +11,8 @@ use wakeline_format::dump::When;
 use wakeline_format::log::record;
 pub use wakeline_format::metadata::{End, Warning};
 
+use crate::job::Job;
+
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub schema: u32,
@@ -20,6 +22,7 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     pub findings: Vec<Warning>,
     pub energy: Option<Energy>,
+    pub job: Option<Job>,
     pub processes: Vec<Process>,
 }
 
@@ -28,6 +31,9 @@ pub struct Process {
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
+    /// How many ranks its launcher spoke of.
+    #[serde(skip)]
+    pub job_size: Option<u32>,
     pub command: Vec<String>,
     pub started_unix_ns: u64,
     pub wall_ns: u64,
@@ -61,6 +67,11 @@ pub struct Process {
 impl Process {
     pub fn ended_well(&self) -> bool {
         self.end == End::Exit { code: 0 } && self.gpu_fault.is_none()
+    }
+
+    /// Its wall time on rows that were called.
+    pub(crate) fn marked_ns(&self) -> u64 {
+        self.tree.iter().filter(|node| node.count > 0).map(|node| node.wall_ns).sum()
     }
 }
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use wakeline_format::text::glob_matches;
 
+use crate::job::JobRow;
 use crate::names::shorten;
 use crate::report::Row;
 
@@ -60,6 +61,21 @@ impl Selection {
         match self.order {
             Order::Name => rows.sort_by(|a, b| a.borrow().name.cmp(&b.borrow().name)),
             _ => rows.sort_by_key(|row| Reverse(size(row.borrow()))),
+        }
+        rows
+    }
+
+    /// As `ordered`. These rows have no other column to sort by than name, count and wall time.
+    pub fn ordered_over_ranks<R: std::borrow::Borrow<JobRow>>(
+        &self,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Vec<R> {
+        let mut rows: Vec<_> =
+            rows.into_iter().filter(|row| self.matches(&row.borrow().name)).collect();
+        match self.order {
+            Order::Name => rows.sort_by(|a, b| a.borrow().name.cmp(&b.borrow().name)),
+            Order::Count => rows.sort_by_key(|row| Reverse(row.borrow().count)),
+            _ => rows.sort_by_key(|row| Reverse(row.borrow().wall.mean_ns)),
         }
         rows
     }

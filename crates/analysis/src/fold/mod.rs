@@ -102,6 +102,9 @@ pub fn fold(
         host: metadata.host.clone(),
         pid: metadata.identity.pid,
         rank: metadata.rank,
+        job_size: ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"]
+            .iter()
+            .find_map(|name| metadata.environment.get(*name)?.parse().ok()),
         command: metadata.command.clone(),
         started_unix_ns: metadata.started_unix_ns,
         wall_ns,

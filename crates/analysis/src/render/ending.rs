@@ -26,7 +26,7 @@ pub fn sentence(process: &Process) -> String {
     }
 }
 
-fn verdict(end: End) -> String {
+pub fn verdict(end: End) -> String {
     match end {
         End::Exit { code: 0 } => "Exited normally".into(),
         End::Exit { code } => format!("Exited with status {code}"),
@@ -132,7 +132,7 @@ fn call_number(process: &Process, open: &[String]) -> String {
     }
 }
 
-fn path(open: &[String]) -> String {
+pub fn path(open: &[String]) -> String {
     const ENDS: usize = 5;
     let join =
         |names: &[String]| names.iter().map(|name| brief(name)).collect::<Vec<_>>().join(" > ");

@@ -6,6 +6,7 @@ pub mod dump;
 mod ending;
 mod energy;
 mod gpu;
+mod job;
 mod memory;
 mod openmp;
 pub mod page;
@@ -18,6 +19,7 @@ use wakeline_format::text::{next_command, shell_word};
 
 use self::page::{BOLD, CAUTION, DIM, Page};
 use self::units::counted;
+use crate::job::by_rank;
 use crate::report::{Process, Report};
 use crate::selection::Selection;
 
@@ -34,7 +36,14 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         warnings(&mut page, report);
         energy::section(&mut page, Some(report), None, selection);
     }
-    for (index, process) in processes.iter().take(PROCESSES_IN_FULL).enumerate() {
+    if let Some(job) = &report.job {
+        page.line(BOLD, &command(&report.command));
+        job::overview(&mut page, job);
+        job::rows(&mut page, job, selection);
+        page.heading("One rank in full", "choose another with --rank");
+    }
+    let in_full = if report.job.is_some() { 1 } else { PROCESSES_IN_FULL };
+    for (index, process) in processes.iter().take(in_full).enumerate() {
         if index > 0 {
             page.blank();
         }
@@ -58,7 +67,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         memory::peaks(&mut page, process, selection);
         energy::section(&mut page, (index == 0).then_some(report), Some(process), selection);
     }
-    if let Some(rest @ [_, ..]) = processes.get(PROCESSES_IN_FULL..) {
+    if let Some(rest @ [_, ..]) = processes.get(in_full..) {
         page.heading("Other processes", "show one with --pid");
         for process in rest.iter().take(selection.limit()) {
             page.line(
@@ -82,7 +91,13 @@ pub fn summary(report: &Report, recording: &Path) -> String {
             count => format!(", pid {} of {}", process.pid, counted(count as u64, "process")),
         };
         page.blank();
-        page.line(BOLD, &format!("wakeline: {}{others}", command(&process.command)));
+        if let (Some(job), Some(rank)) = (&report.job, process.rank) {
+            page.line(BOLD, &format!("wakeline: {}", command(&report.command)));
+            job::overview(&mut page, job);
+            page.line(BOLD, &format!("Rank {rank}, pid {} on {}", process.pid, process.host));
+        } else {
+            page.line(BOLD, &format!("wakeline: {}{others}", command(&process.command)));
+        }
         ending::of_process(&mut page, process);
         ending::of_run(&mut page, report);
         time::largest_rows(&mut page, process);
@@ -103,16 +118,19 @@ pub fn summary(report: &Report, recording: &Path) -> String {
     page.finish()
 }
 
-/// Those that failed come first, then those with the most to show.
+/// Those that failed come first, then those with the most to show. One rank leads and stands for all.
 fn most_telling_first(report: &Report) -> Vec<&Process> {
     let mut processes: Vec<_> = report.processes.iter().collect();
-    let marked_time = |process: &Process| {
-        process.tree.iter().filter(|node| node.count > 0).map(|node| node.wall_ns).sum::<u64>()
-    };
     processes.sort_by_cached_key(|process| {
-        (!ending::failed(process), process.rank, std::cmp::Reverse(marked_time(process)))
+        (!ending::failed(process), process.rank, std::cmp::Reverse(process.marked_ns()))
     });
-    processes
+    let Some(job) = &report.job else { return processes };
+    let ranks = by_rank(&report.processes);
+    let is_a_rank = |process: &Process| {
+        process.rank.and_then(|rank| ranks.get(&rank)).is_some_and(|it| std::ptr::eq(*it, process))
+    };
+    let leading = job.first_failed.and_then(|rank| ranks.get(&rank)).or(ranks.values().next());
+    leading.copied().into_iter().chain(processes.into_iter().filter(|it| !is_a_rank(it))).collect()
 }
 
 fn command(words: &[String]) -> String {

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod dump;
 pub mod env;
 pub mod export;
+mod follow;
 pub mod report;
 pub mod run;
 pub mod self_test;

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use wakeline_analysis::job::{Ranks, by_rank};
+use wakeline_analysis::report::Report;
 use wakeline_analysis::selection::{Order, Selection};
 use wakeline_analysis::{analyse, render};
 use wakeline_format::folder::Recording;
 
+use super::follow::follow;
 use crate::output;
 
 pub const DEFAULT_TOP: usize = 20;
@@ -32,6 +35,12 @@ pub struct Arguments {
     /// Show only this process
     #[arg(long)]
     pid: Option<u32>,
+    /// Show only this rank of an MPI job
+    #[arg(long, conflicts_with = "pid")]
+    rank: Option<u32>,
+    /// Refresh the report until the program ends
+    #[arg(long, conflicts_with = "json")]
+    follow: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,15 +58,6 @@ enum Column {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let mut report = analyse(&Recording::open(&arguments.recording)?)?;
-    if let Some(pid) = arguments.pid {
-        let known: Vec<_> =
-            report.processes.iter().take(20).map(|process| process.pid.to_string()).collect();
-        report.processes.retain(|process| process.pid == pid);
-        if report.processes.is_empty() {
-            bail!("no process {pid} was recorded. Give --pid one of: {}", known.join(", "));
-        }
-    }
     let order = match arguments.sort {
         Column::Wall => Order::Wall,
         Column::Total => Order::Total,
@@ -70,8 +70,17 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Column::Name => Order::Name,
     };
     let top = arguments.top.or((!arguments.json).then_some(DEFAULT_TOP)).filter(|top| *top > 0);
-    let selection = Selection { order, top, filter: arguments.filter };
+    let selection = Selection { order, top, filter: arguments.filter.clone() };
+    if arguments.follow {
+        follow(|| read(&arguments), |report| render::report(report, &selection))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut report = read(&arguments)?;
     if arguments.json {
+        if let Some(job) = &mut report.job {
+            job.rows = selection.ordered_over_ranks(std::mem::take(&mut job.rows));
+            job.rows.truncate(selection.limit());
+        }
         for process in &mut report.processes {
             process.rows = selection.ordered(std::mem::take(&mut process.rows));
             process.rows.truncate(selection.limit());
@@ -81,4 +90,28 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         output::print(&render::report(&report, &selection))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Of the processes that were asked for.
+fn read(arguments: &Arguments) -> Result<Report> {
+    let mut report = analyse(&Recording::open(&arguments.recording)?)?;
+    if let Some(pid) = arguments.pid {
+        let known: Vec<_> =
+            report.processes.iter().take(20).map(|process| process.pid.to_string()).collect();
+        report.processes.retain(|process| process.pid == pid);
+        if report.processes.is_empty() {
+            bail!("no process {pid} was recorded. Give --pid one of: {}", known.join(", "));
+        }
+        report.job = None;
+    }
+    if let Some(rank) = arguments.rank {
+        let known = Ranks::from_ascending(by_rank(&report.processes).into_keys());
+        report.processes.retain(|process| process.rank == Some(rank));
+        match (report.processes.is_empty(), known.count()) {
+            (true, 0) => bail!("no recorded process has a rank. Choose one with --pid instead"),
+            (true, _) => bail!("rank {rank} was not recorded. The recording has {known}"),
+            (false, _) => report.job = None,
+        }
+    }
+    Ok(report)
 }

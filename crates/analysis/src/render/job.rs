@@ -1,0 +1,95 @@
+//! An MPI job: which rank failed, where the others were, and how time differs between ranks.
+
+use super::ending::{path, verdict};
+use super::more;
+use super::page::{BAD, BOLD, CAUTION, DIM, PLAIN, Page, Table, brief};
+use super::units::{count, counted, time};
+use crate::job::{Job, JobRow, Place, Spread};
+use crate::report::{End, Kind};
+use crate::selection::Selection;
+
+const GROUPS_SHOWN: usize = 10;
+
+pub fn overview(page: &mut Page, job: &Job) {
+    let ranks = counted(job.recorded.count(), "rank");
+    let ended_well = |place: &Place| place.end == End::Exit { code: 0 };
+    match job.first_failed {
+        Some(rank) => page.line(BAD, &format!("{ranks}. The first seen to fail is rank {rank}.")),
+        None if job.places.iter().all(ended_well) => {
+            page.line(PLAIN, &format!("{ranks} exited normally."));
+        }
+        None => page.line(PLAIN, &format!("{ranks}.")),
+    }
+    if !job.places.iter().all(ended_well) {
+        places(page, job);
+    }
+    if job.missing.count() > 0 {
+        let cure = "A rank on another node needs a `wakeline run` and a folder of its own.";
+        page.paragraph(CAUTION, "Not recorded: ", &format!("{}. {cure}", job.missing));
+    }
+    if job.programs.len() > 1 {
+        for program in job.programs.iter().take(GROUPS_SHOWN) {
+            page.paragraph(PLAIN, "  ", &format!("{} ran {}", program.ranks, program.program));
+        }
+    }
+    if let Some(JobRow { name, wall, .. }) = &job.holding_up {
+        let (name, excess, rank) = (brief(name), time(wall.excess_ns()), wall.max_rank);
+        let text = format!("{name} takes {excess} longer on rank {rank} than on average.");
+        page.paragraph(BOLD, "Most uneven kernel: ", &text);
+    }
+}
+
+fn places(page: &mut Page, job: &Job) {
+    let has_first = |place: &&Place| {
+        let holds =
+            |rank| place.ranks.0.iter().any(|(first, last)| (*first..=*last).contains(&rank));
+        job.first_failed.is_some_and(holds)
+    };
+    let (first, others): (Vec<_>, Vec<_>) = job.places.iter().partition(has_first);
+    for place in first.into_iter().chain(others).take(GROUPS_SHOWN) {
+        let inside = match (place.open.is_empty(), place.end) {
+            (true, End::Exit { code: 0 }) => String::new(),
+            (true, _) => ", outside any region or kernel".into(),
+            (false, _) => format!(", in {}", path(&place.open)),
+        };
+        page.paragraph(PLAIN, "  ", &format!("{}: {}{inside}", place.ranks, verdict(place.end)));
+    }
+    if let Some(unlisted @ 1..) = job.places.len().checked_sub(GROUPS_SHOWN) {
+        page.line(DIM, &format!("  {} in --json", counted(unlisted as u64, "more place")));
+    }
+}
+
+pub fn rows(page: &mut Page, job: &Job, selection: &Selection) {
+    let cells = |kind: &str, calls: String, wall: &Spread| {
+        vec![
+            kind.into(),
+            calls,
+            time(wall.min_ns),
+            wall.min_rank.to_string(),
+            time(wall.mean_ns),
+            time(wall.max_ns),
+            wall.max_rank.to_string(),
+            format!("{:.0}%", wall.imbalance * 100.0),
+        ]
+    };
+    let mut table =
+        Table::new(&["name", "<kind", "count", "min", "rank", "mean", "max", "rank", "imbalance"]);
+    let rows = selection.ordered_over_ranks(&job.rows);
+    let shown = &rows[..rows.len().min(selection.limit())];
+    for row in shown {
+        let cells = match row.kind {
+            Kind::Unmarked => cells("", String::new(), &row.wall),
+            kind => cells(kind.into(), count(row.count), &row.wall),
+        };
+        table.row(0, &row.name, cells);
+    }
+    if let left_out @ 1.. = job.rows.len() - shown.len() {
+        table.summary(0, more(left_out), []);
+    }
+    table.summary(0, "all".into(), cells("", String::new(), &job.wall));
+    page.section(
+        "Ranks",
+        "each row's own wall time; imbalance: the maximum above the mean",
+        &table,
+    );
+}
