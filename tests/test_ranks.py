@@ -20,7 +20,8 @@ from harness import (
     words,
 )
 
-MPIRUN = ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader")
+LOCAL = ("--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo")
+MPIRUN = ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", *LOCAL)
 
 
 def program():
