@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use wakeline_format::clock::{monotonic_ns, unix_ns};
 use wakeline_format::identity::Identity;
+use wakeline_format::launcher::Seat;
 use wakeline_format::metadata::{Cpu, Metadata};
 use wakeline_format::text::decode;
 
@@ -57,15 +58,6 @@ const ALLOWED_NAMES: [&str; 20] = [
 const SECRET_WORDS: [&str; 10] =
     ["TOKEN", "SECRET", "PASS", "PWD", "KEY", "CRED", "AUTH", "JWT", "COOKIE", "LICENSE"];
 
-const RANK_VARIABLES: [&str; 6] = [
-    "OMPI_COMM_WORLD_RANK",
-    "PMIX_RANK",
-    "PMI_RANK",
-    "PALS_RANKID",
-    "FLUX_TASK_RANK",
-    "SLURM_PROCID",
-];
-
 pub fn describe(start: &Start) -> Metadata {
     let system = rustix::system::uname();
     let text = |field: &CStr| decode(field.to_bytes());
@@ -78,7 +70,7 @@ pub fn describe(start: &Start) -> Metadata {
         ("linux", text(system.release())),
         ("glibc", text(glibc)),
     ];
-    let environment = allowed_environment();
+    let seat = Seat::of_this_process();
     Metadata {
         format: wakeline_format::VERSION,
         command: command(),
@@ -88,7 +80,8 @@ pub fn describe(start: &Start) -> Metadata {
         identity: Identity::own(),
         parent_pid: std::os::unix::process::parent_id(),
         forked: start.forked,
-        rank: RANK_VARIABLES.iter().find_map(|name| environment.get(*name)?.parse().ok()),
+        rank: seat.map(|seat| seat.rank),
+        ranks: seat.and_then(|seat| seat.size),
         started_unix_ns: unix_ns().saturating_sub(monotonic_ns() - start.counter.monotonic_ns),
         cpu: Cpu {
             model: wakeline_device::cpu::model(),
@@ -101,8 +94,8 @@ pub fn describe(start: &Start) -> Metadata {
         devices: Default::default(),
         uses_rocm: false,
         versions: versions.map(|(name, version)| (name.into(), version)).into(),
-        environment,
-        origins: BTreeMap::new(),
+        environment: allowed_environment(),
+        ..Metadata::default()
     }
 }
 

@@ -13,13 +13,14 @@ use wakeline_format::folder::{Occupant, ProcessFolder, Recording};
 use wakeline_format::log::LogFile;
 use wakeline_format::log::record::{Declared, Note, Source};
 use wakeline_format::metadata::{Metadata, Run};
+use wakeline_format::muster::Muster;
 use wakeline_format::text::{next_command, shown};
 
 use crate::arrays::Arrays;
 use crate::lifecycle::fork_canary::Canary;
 use crate::sites::Catalog;
 use crate::thread::{Threads, shielded};
-use crate::{description, devices, lifecycle, sources};
+use crate::{description, devices, lifecycle, sources, supervisor};
 
 pub struct Process {
     pub log: Arc<LogFile>,
@@ -139,13 +140,22 @@ impl Process {
         let start = lifecycle::start();
         let mut metadata = description::describe(&start);
         let recording = join_recording(&metadata)?;
-        let devices =
-            recording.run().ok().and_then(|run| devices::from_launcher(&run, &metadata.identity));
+        let entry = lifecycle::settings().briefing.as_ref().and_then(|it| it.entry.as_ref());
+        let run =
+            entry.and_then(|name| Muster(&recording).read(name)).or_else(|| recording.run().ok());
+        let devices = run.and_then(|run| devices::from_launcher(&run, &metadata.identity));
         let has_inventory = AtomicBool::new(devices.is_some());
         metadata.devices = devices.unwrap_or_default();
         let folder = recording.add_process(&metadata)?;
+        let briefing = supervisor::report_in(&folder);
+        if let Some(scratch) = briefing.and_then(|it| it.scratch.as_ref()) {
+            // Where that fails, the recording's own folder will do.
+            let _ = folder.move_log_to(scratch);
+        }
+        let bound = briefing.and_then(|it| Some(supervisor::bound(folder.clone(), it.max_size?)));
         let (path, clock) = (folder.log_path(), Clock::detect());
-        let log = LogFile::create(&path, clock, start.on(clock)).map_err(Error::at(&path))?;
+        let log =
+            LogFile::create(&path, clock, start.on(clock), bound).map_err(Error::at(&path))?;
         Ok(Self {
             catalog: Mutex::new(Catalog::new(&log)),
             arrays: Mutex::new(Arrays::new(&log)),

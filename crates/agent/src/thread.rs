@@ -33,6 +33,8 @@ pub struct Thread {
     /// The Kokkos allocation that this thread made last, until its next kernel or region.
     pub unsettled: Option<u64>,
     pub openmp: ompt::State,
+    /// Where on the stack the MPI call that it is in was begun, or 0.
+    pub mpi_call: usize,
     counting: Option<Box<Counting>>,
     sites: SiteCache,
     clock: Clock,
@@ -255,6 +257,7 @@ impl Thread {
             wishes: lifecycle::settings().wishes(),
             unsettled: None,
             openmp: ompt::State::default(),
+            mpi_call: 0,
             counting: Counting::new(process, id, &mut sites),
             sites,
             clock: process.log.clock(),

@@ -4,12 +4,14 @@
 //! that values are counted in buckets, 64 to each doubling, found from a number's leading bits with
 //! no logarithm. A quantile is then within 0.8%.
 
+use serde::{Deserialize, Serialize};
+
 use crate::report::Statistics;
 
 const EXACT_VALUES: usize = 256;
 const BITS: u32 = 6;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Distribution {
     count: u64,
     sum: u64,

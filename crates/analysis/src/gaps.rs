@@ -7,7 +7,7 @@ use wakeline_format::Error;
 use wakeline_format::log::{Flag, Log};
 use wakeline_format::text::shown;
 
-use crate::render::units::counted;
+use crate::render::units::{bytes, counted, time};
 use crate::report::{End, Warning};
 
 /// Whether the launcher's warning with this code already says why nothing was recorded.
@@ -24,9 +24,9 @@ pub fn explains_silence(code: &str) -> bool {
 
 pub fn no_source(end: End) -> Warning {
     let message = if end == End::Running {
-        "Nothing has been recorded yet: the program has made no Kokkos, OpenMP, CUDA, HIP, NVTX or wakeline.h call."
+        "Nothing has been recorded yet: the program has made no Kokkos, OpenMP, CUDA, HIP, MPI, NVTX or wakeline.h call."
     } else {
-        "Nothing was recorded: the program made no Kokkos, OpenMP, CUDA, HIP, NVTX or wakeline.h call that reached Wakeline. \
+        "Nothing was recorded: the program made no Kokkos, OpenMP, CUDA, HIP, MPI, NVTX or wakeline.h call that reached Wakeline. \
          If it does use Kokkos, build Kokkos with -DKokkos_ENABLE_LIBDL=ON. If a script or a container starts \
          it, put `wakeline run --` right before the program. To mark regions yourself, see wakeline.h."
     };
@@ -65,6 +65,14 @@ pub fn of_log(log: &Log, path: &Path) -> Vec<Warning> {
                        Give -o a folder on a local disk.";
         warnings.push(Warning::new("buffered-log", message));
     }
+    if log.header.has(Flag::Overran) && log.size() > log.header.bound {
+        let message = format!(
+            "The log grew past its --max-size of {}: its `wakeline run` was gone, or could not fold, or labels \
+             and threads alone took that much. Nothing was lost by this.",
+            bytes(log.header.bound)
+        );
+        warnings.push(Warning::new("log-over-size", message));
+    }
     if log.is_damaged() {
         let message = format!(
             "{} is cut short or damaged; the report covers what could be read. If it is a copy, copy it again.",
@@ -73,6 +81,32 @@ pub fn of_log(log: &Log, path: &Path) -> Vec<Warning> {
         warnings.push(Warning::new("damaged-log", message));
     }
     warnings
+}
+
+pub fn fold_wait(waited_ns: u64) -> Warning {
+    let message = format!(
+        "The program waited {} for old events to be folded, which is in the times of its rows. Raise --max-size, \
+         or leave a core free for `wakeline run`.",
+        time(waited_ns)
+    );
+    Warning::new("fold-wait", message)
+}
+
+pub fn left_on_scratch(host: &str, link: &Path, folder: &Path) -> Warning {
+    let message = format!(
+        "Left out: its log is {} on {host}, where `wakeline run` was killed or is still at work. Report from there, \
+         or put that file in place of the link in {}.",
+        shown(link),
+        shown(folder)
+    );
+    Warning::new("log-on-scratch", message)
+}
+
+pub fn out_of_time() -> Warning {
+    Warning::new(
+        "summary-partial",
+        "Not read yet, so that the job can end. `wakeline report` has all.",
+    )
 }
 
 pub fn unbalanced_pop(count: u64, last_region: Option<&str>) -> Warning {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::report::{End, Kind, Process};
+use crate::summary::Share;
 
 /// A kernel that costs the job less than this share of its time is not worth naming.
 const NOTICEABLE: f64 = 0.01;
@@ -21,6 +22,8 @@ pub struct Job {
     pub first_failed: Option<u32>,
     pub places: Vec<Place>,
     pub wall: Spread,
+    /// Of the time in MPI calls, but for starting and ending.
+    pub mpi: Option<Spread>,
     /// The largest mean first.
     pub rows: Vec<JobRow>,
     /// The kernel whose slowest rank is furthest behind the mean.
@@ -52,6 +55,7 @@ pub struct JobRow {
     /// How many ranks have it. The others count as zero.
     pub ranks: u64,
     pub count: u64,
+    pub bytes: Option<u64>,
     #[serde(flatten)]
     pub wall: Spread,
 }
@@ -74,7 +78,7 @@ pub fn by_rank(processes: &[Process]) -> BTreeMap<u32, &Process> {
     for process in processes {
         if let Some(rank) = process.rank {
             let chosen = ranks.entry(rank).or_insert(process);
-            if process.marked_ns() > chosen.marked_ns() {
+            if process.marked_ns > chosen.marked_ns {
                 *chosen = process;
             }
         }
@@ -84,15 +88,17 @@ pub fn by_rank(processes: &[Process]) -> BTreeMap<u32, &Process> {
 
 impl Job {
     /// `None` with fewer than two ranks.
-    pub fn of(processes: &[Process]) -> Option<Self> {
+    pub(crate) fn of(processes: &[Process], tallies: Tallies) -> Option<Self> {
         let ranks = Some(by_rank(processes)).filter(|ranks| ranks.len() > 1)?;
         let numbers: Vec<u32> = ranks.keys().copied().collect();
-        let last = (ranks.values().filter_map(|it| it.job_size?.checked_sub(1)))
+        let last = (ranks.values().filter_map(|it| it.ranks?.checked_sub(1)))
             .chain(numbers.last().copied())
             .max()?;
         let recorded = Ranks::from_ascending(numbers.iter().copied());
-        let walls: Vec<_> = ranks.iter().map(|(rank, it)| (*rank, it.wall_ns)).collect();
-        let (wall, rows) = (Spread::over(&numbers, &walls), rows(&ranks, &numbers));
+        let mut walls = Tally::default();
+        ranks.values().zip(0..).for_each(|(it, place)| walls.add(&numbers, place, it.wall_ns));
+        let (wall, mpi) = (walls.spread(&numbers), tallies.mpi.spread(&tallies.ranks));
+        let rows = tallies.into_rows();
         let holding_up = (rows.iter())
             .filter(|row| row.kind.is_kernel() || row.kind == Kind::Kernel)
             .filter(|row| row.wall.excess_ns() as f64 > NOTICEABLE * wall.max_ns as f64)
@@ -108,25 +114,32 @@ impl Job {
                 .map(|(ranks, first)| Program { program: program(first), ranks })
                 .collect(),
             first_failed: (ranks.iter().filter(|(_, process)| failed_by_itself(process)))
-                .min_by_key(|(_, it)| it.started_unix_ns.saturating_add(it.wall_ns))
+                .min_by_key(|(_, it)| it.start_ns.saturating_add(it.wall_ns))
                 .map(|(rank, _)| *rank),
             places: grouped(&ranks, place)
                 .map(|(ranks, first)| Place { ranks, end: first.end, open: first.open.clone() })
                 .collect(),
             wall,
+            mpi: (mpi.max_ns > 0).then_some(mpi),
             rows,
             holding_up,
         })
     }
+
+    pub fn place_of(&self, rank: u32) -> Option<&Place> {
+        self.places.iter().find(|place| place.ranks.contains(rank))
+    }
 }
 
 /// Launchers and batch systems stop ranks with these signals, so they tell nothing about the cause.
+/// Their SIGKILL takes the supervisor too. One that was seen was meant for that rank alone.
 fn failed_by_itself(process: &Process) -> bool {
-    const HUP_INT_KILL_TERM: [i32; 4] = [1, 2, 9, 15];
+    const HUP_INT_TERM: [i32; 3] = [1, 2, 15];
     process.gpu_fault.is_some()
+        || process.open.last().is_some_and(|name| name == "MPI_Abort")
         || match process.end {
             End::Exit { code } => code != 0,
-            End::Signal { signal } => !HUP_INT_KILL_TERM.contains(&signal),
+            End::Signal { signal } => !HUP_INT_TERM.contains(&signal),
             End::Running | End::Unknown => false,
         }
 }
@@ -154,51 +167,83 @@ fn grouped<'a, K: Ord>(
     groups.into_iter()
 }
 
-fn rows(ranks: &BTreeMap<u32, &Process>, numbers: &[u32]) -> Vec<JobRow> {
-    #[derive(Default)]
-    struct Tally {
-        count: u64,
-        walls: Vec<(u32, u64)>,
-    }
-    let mut tallies = HashMap::<(&str, Kind), Tally>::default();
-    for (rank, process) in ranks {
-        for row in process.rows.iter().filter(|row| row.kind != Kind::Section) {
-            let tally = tallies.entry((&row.name, row.kind)).or_default();
-            tally.count = tally.count.saturating_add(row.count);
-            match tally.walls.last_mut() {
-                // The same row in another context.
-                Some((last, ns)) if last == rank => *ns = ns.saturating_add(row.wall_ns),
-                _ => tally.walls.push((*rank, row.wall_ns)),
+/// The rows of the ranks so far, in memory that does not grow with their number.
+#[derive(Default)]
+pub(crate) struct Tallies {
+    ranks: Vec<u32>,
+    rows: HashMap<(String, Kind), (Tally, u64, Option<u64>)>,
+    mpi: Tally,
+}
+
+/// Times of some of the ranks. The others count as zero.
+#[derive(Default)]
+struct Tally {
+    ranks: usize,
+    sum: u128,
+    min: Option<(u64, u32)>,
+    max: Option<(u64, Reverse<u32>)>,
+}
+
+impl Tallies {
+    /// In ascending order of rank.
+    pub fn add(&mut self, rank: u32, rows: Vec<Share>) {
+        self.ranks.push(rank);
+        let (place, mut in_mpi) = (self.ranks.len() - 1, 0u64);
+        for Share(name, kind, calls, wall, moved) in rows {
+            if kind == Kind::Mpi && !name.starts_with("MPI_Init") && name != "MPI_Finalize" {
+                in_mpi = in_mpi.saturating_add(wall);
             }
+            let (tally, count, bytes) = self.rows.entry((name, kind)).or_default();
+            tally.add(&self.ranks, place, wall);
+            *count = count.saturating_add(calls);
+            *bytes = moved.map(|moved| moved.saturating_add(bytes.unwrap_or(0))).or(*bytes);
         }
+        self.mpi.add(&self.ranks, place, in_mpi);
     }
-    let row = |((name, kind), Tally { count, walls }): ((&str, Kind), Tally)| JobRow {
-        name: name.into(),
-        kind,
-        ranks: walls.len() as u64,
-        count,
-        wall: Spread::over(numbers, &walls),
-    };
-    let mut rows: Vec<_> = tallies.into_iter().map(row).collect();
-    rows.sort_by_cached_key(|row| (Reverse(row.wall.mean_ns), row.name.clone(), row.kind));
-    rows
+
+    fn into_rows(self) -> Vec<JobRow> {
+        let row = |((name, kind), (tally, count, bytes)): (_, (Tally, _, _))| JobRow {
+            name,
+            kind,
+            ranks: tally.ranks as u64,
+            count,
+            bytes,
+            wall: tally.spread(&self.ranks),
+        };
+        let mut rows: Vec<_> = self.rows.into_iter().map(row).collect();
+        rows.sort_by_cached_key(|row| (Reverse(row.wall.mean_ns), row.name.clone(), row.kind));
+        rows
+    }
+}
+
+impl Tally {
+    /// `place` is the rank's among `ranks`, and ascends.
+    fn add(&mut self, ranks: &[u32], place: usize, ns: u64) {
+        self.min = self.with_absent(&ranks[..place]).into_iter().chain([(ns, ranks[place])]).min();
+        self.max = self.max.max(Some((ns, Reverse(ranks[place]))));
+        (self.ranks, self.sum) = (self.ranks + 1, self.sum + u128::from(ns));
+    }
+
+    /// The least, counting the first of these ranks that was passed over. Until one is, all come in turn.
+    fn with_absent(&self, ranks: &[u32]) -> Option<(u64, u32)> {
+        self.min.into_iter().chain(ranks.get(self.ranks).map(|absent| (0, *absent))).min()
+    }
+
+    fn spread(&self, ranks: &[u32]) -> Spread {
+        let (min_ns, min_rank) = self.with_absent(ranks).unwrap_or_default();
+        let (max_ns, max_rank) =
+            self.max.filter(|(ns, _)| *ns > 0).map_or((0, min_rank), |(ns, rank)| (ns, rank.0));
+        let mean_ns = ((self.sum / ranks.len().max(1) as u128) as u64).min(max_ns);
+        let imbalance = if self.sum == 0 {
+            0.0
+        } else {
+            max_ns as f64 * ranks.len() as f64 / self.sum as f64 - 1.0
+        };
+        Spread { min_ns, min_rank, mean_ns, max_ns, max_rank, imbalance: imbalance.max(0.0) }
+    }
 }
 
 impl Spread {
-    /// Both are in ascending order of rank, and a rank with no time counts as zero.
-    fn over(ranks: &[u32], times: &[(u32, u64)]) -> Self {
-        let matching = ranks.iter().zip(times).take_while(|(rank, (has, _))| *rank == has).count();
-        let all = || times.iter().copied().chain(ranks.get(matching).map(|absent| (*absent, 0)));
-        let (min_rank, min_ns) = all().min_by_key(|(rank, ns)| (*ns, *rank)).unwrap_or_default();
-        let (max_rank, max_ns) =
-            all().max_by_key(|(rank, ns)| (*ns, Reverse(*rank))).unwrap_or_default();
-        let sum: u128 = times.iter().map(|(_, ns)| u128::from(*ns)).sum();
-        let mean_ns = (sum / ranks.len().max(1) as u128) as u64;
-        let imbalance =
-            if sum == 0 { 0.0 } else { max_ns as f64 * ranks.len() as f64 / sum as f64 - 1.0 };
-        Self { min_ns, min_rank, mean_ns, max_ns, max_rank, imbalance: imbalance.max(0.0) }
-    }
-
     pub fn excess_ns(&self) -> u64 {
         self.max_ns - self.mean_ns
     }
@@ -216,6 +261,10 @@ impl Ranks {
             Some((_, last)) if last.checked_add(1) == Some(rank) => *last = rank,
             _ => self.0.push((rank, rank)),
         }
+    }
+
+    pub fn contains(&self, rank: u32) -> bool {
+        self.0.iter().any(|(first, last)| (*first..=*last).contains(&rank))
     }
 
     pub fn count(&self) -> u64 {
@@ -271,10 +320,13 @@ mod tests {
             times in btree_map(0..20u32, proptest::option::of(0..u64::MAX), 1..20),
         ) {
             let ranks: Vec<_> = times.keys().copied().collect();
-            let sparse: Vec<_> = times.iter().filter_map(|(rank, ns)| Some((*rank, (*ns)?))).collect();
-            let dense: Vec<_> = times.iter().map(|(rank, ns)| (*rank, ns.unwrap_or(0))).collect();
-            let spread = Spread::over(&ranks, &sparse);
-            prop_assert_eq!(spread, Spread::over(&ranks, &dense));
+            let (mut sparse, mut dense) = (Tally::default(), Tally::default());
+            for (place, ns) in times.values().enumerate() {
+                ns.iter().for_each(|ns| sparse.add(&ranks, place, *ns));
+                dense.add(&ranks, place, ns.unwrap_or(0));
+            }
+            let spread = sparse.spread(&ranks);
+            prop_assert_eq!(spread, dense.spread(&ranks));
             prop_assert!(spread.min_ns <= spread.mean_ns && spread.mean_ns <= spread.max_ns);
         }
     }

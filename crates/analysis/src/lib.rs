@@ -4,7 +4,8 @@
 #![forbid(unsafe_code)]
 
 pub mod arrays;
-pub mod crash;
+pub mod clocks;
+mod crash;
 mod distribution;
 mod energy;
 pub mod export;
@@ -12,12 +13,19 @@ mod fold;
 mod gaps;
 pub mod job;
 pub mod names;
-pub mod origins;
+mod origins;
+mod parallel;
+mod process;
 mod recording;
 pub mod render;
 pub mod report;
+mod roster;
 pub mod selection;
+mod summary;
 mod symbols;
+pub mod upkeep;
 pub mod wishes;
 
-pub use recording::{analyse, whereabouts};
+pub use process::whereabouts;
+pub use recording::{Scope, analyse};
+pub use roster::Roster;

@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use wakeline_format::Error;
 use wakeline_format::construct::{Construct, Origin};
 use wakeline_format::crash::Frame;
 use wakeline_format::folder::ProcessFolder;
@@ -15,17 +14,6 @@ use wakeline_format::metadata::Metadata;
 use crate::fold::catalog::Catalog;
 use crate::names::function_name;
 use crate::symbols::Symbols;
-
-/// For a process that has ended. The report then no longer needs the program's files.
-pub fn settle(folder: &ProcessFolder, mut metadata: Metadata) -> Result<(), Error> {
-    let catalog = Catalog::read(&Log::open(&folder.log_path())?);
-    let origins = look_up(folder, &metadata, &catalog);
-    if origins.is_empty() {
-        return Ok(());
-    }
-    metadata.origins = origins;
-    folder.write_metadata(&metadata)
-}
 
 /// The catalog, with its constructs named as well as can be.
 pub(crate) fn named_catalog(folder: &ProcessFolder, metadata: &Metadata, log: &Log) -> Catalog {

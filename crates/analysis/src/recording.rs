@@ -1,218 +1,283 @@
-//! A whole recording: its processes, and how each ended.
+//! A whole recording's report, gathered from its processes a batch at a time.
 
-use std::ops::Range;
+use std::time::Instant;
 
-use wakeline_device::inventory::Device;
+use foldhash::HashMap;
 use wakeline_format::Error;
-use wakeline_format::clock::monotonic_ns;
-use wakeline_format::folder::{ProcessFolder, Recording};
-use wakeline_format::identity::Identity;
-use wakeline_format::log::{Header, Log, read_header};
-use wakeline_format::metadata::{Metadata, Run, SeenEnd};
+use wakeline_format::folder::Recording;
+use wakeline_format::muster::Muster;
+use wakeline_format::telemetry;
 
-use crate::energy::{Consumer, Meter, Telemetry};
-use crate::job::Job;
-use crate::origins::named_catalog;
-use crate::report::{Crash, DumpBrief, End, Kind, Process, Report, Warning};
-use crate::{arrays, crash, fold, gaps, wishes};
+use crate::clocks::{Evidence, HostClock};
+use crate::energy::{self, Consumer, Gpus, Telemetry};
+use crate::job::{Job, Ranks, Tallies};
+use crate::report::{End, Process, Report, SensorEnergy, Warning};
+use crate::roster::{Member, Roster};
+use crate::summary::Outline;
+use crate::wishes::{self, Met};
+use crate::{gaps, parallel, process, render};
 
-/// A process that cannot be read becomes a warning, and the others are still reported.
+/// Up to this many are read in full at once. Of more, those that are shown are read a second time.
+const FEW: usize = 64;
+const BATCH: usize = 256;
+
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    pub rank: Option<u32>,
+    pub pid: Option<u32>,
+    /// Only the processes that the text shows in full need have their tables.
+    pub is_for_text: bool,
+    /// After it, no more logs are begun.
+    pub deadline: Option<Instant>,
+    /// Told how many logs there are to read, each time that one has been.
+    pub progress: Option<&'a (dyn Fn(u64) + Sync)>,
+}
+
 pub fn analyse(recording: &Recording) -> Result<Report, Error> {
-    let (run, mut warnings) = match recording.run() {
-        Ok(run) => (run.clone(), run.warnings),
-        Err(why @ Error::Damaged { .. }) if !recording.processes()?.is_empty() => {
-            (Run::default(), vec![gaps::unreadable(&why)])
+    Ok(Roster::read(recording)?.analyse(Scope::default()))
+}
+
+#[derive(Default)]
+struct Gathered<'a> {
+    processes: Vec<Process>,
+    /// For each process: who it is, and its start on its host's clock.
+    origins: Vec<(&'a Member, u64)>,
+    warnings: Vec<(Warning, Vec<&'a Member>)>,
+    warning_places: HashMap<Warning, usize>,
+    tallies: Tallies,
+    clocks: Vec<Evidence>,
+    met: Met,
+}
+
+impl Roster {
+    /// A process that cannot be read becomes a warning, and the others are still reported.
+    pub fn analyse(&self, scope: Scope) -> Report {
+        let is_chosen = |it: &&Member| {
+            scope.pid.is_none_or(|pid| pid == it.identity.pid)
+                && (scope.rank.is_none() || scope.rank == it.rank)
+        };
+        let chosen: Vec<_> = self.members.iter().filter(is_chosen).collect();
+        let in_full = !scope.is_for_text || chosen.len() <= FEW;
+        let Gathered { mut processes, origins, warnings: of_members, tallies, clocks, met, .. } =
+            self.gather(&chosen, scope, in_full);
+        let clocks = self.align(&clocks, &mut processes, &origins);
+        let job = Job::of(&processes, tallies);
+
+        let mut warnings = self.launch_warnings();
+        let sensors = self.sensors(&mut warnings);
+        warnings.extend(
+            of_members.into_iter().flat_map(|(warning, members)| self.attribute(warning, &members)),
+        );
+        let end = self.end(&processes, job.as_ref());
+        if self.members.is_empty()
+            && !warnings.iter().any(|warning| gaps::explains_silence(&warning.code))
+        {
+            warnings.push(gaps::no_source(end));
         }
-        Err(why) => return Err(why),
-    };
-    let described = |folder: ProcessFolder| {
-        let metadata = folder.metadata().inspect_err(|why| warnings.push(gaps::unreadable(why)));
-        (metadata.unwrap_or_default(), folder)
-    };
-    let mut folders: Vec<_> = recording.processes()?.into_iter().map(described).collect();
-    folders.sort_by_key(|(metadata, _)| (metadata.rank, metadata.started_unix_ns));
+        warnings.extend(wishes::unmet(&self.run.wishes, &met, &processes));
+        if warnings.iter().all(|warning| warning.code != "counters-unavailable") {
+            warnings.extend(wishes::uncounted(&self.run.counted_kernels, &met));
+        }
+        let mut energy =
+            energy::total(sensors, processes.iter().filter_map(|it| it.energy_j).sum());
+        energy
+            .iter_mut()
+            .filter(|_| chosen.len() < self.members.len())
+            .for_each(|it| it.outside_j = None);
 
-    // A process that was recorded says this for itself.
-    warnings.retain(|warning| warning.code != Warning::LIBGOMP || folders.is_empty());
-    // Many a machine has an AMD GPU that the program has no use for.
-    let may_use_rocm = folders.is_empty() || folders.iter().any(|(metadata, _)| metadata.uses_rocm);
-    warnings.retain(|warning| warning.code != Warning::ROCM_UNTRACED || may_use_rocm);
-    // `exec` keeps a process's identity, and only its last program saw its end.
-    let successor = |index: usize| {
-        folders[index + 1..].iter().find(|(later, _)| later.identity == folders[index].0.identity)
-    };
-    let devices: Vec<Vec<Device>> =
-        folders.iter().map(|(metadata, _)| metadata.devices.read()).collect();
-    let consumers: Vec<_> = (folders.iter().enumerate())
-        .map(|(index, (metadata, folder))| Consumer {
-            life: life(&run, metadata, folder, successor(index).map(|(_, next)| next)),
-            devices: &devices[index],
-        })
-        .collect();
-    let mut telemetry = Telemetry::read(recording);
-    warnings.append(&mut telemetry.warnings);
-
-    let mut processes = Vec::new();
-    for (index, (metadata, folder)) in folders.iter().enumerate() {
-        let meter = telemetry.meter(&consumers[index], &consumers);
-        match read_process(&run, metadata, folder, successor(index).is_some(), meter) {
-            Ok((mut process, own)) => {
-                process.usage = telemetry.usage(process.pid, &consumers[index].life);
-                let whose = if folders.len() > 1 {
-                    format!("pid {}: ", process.pid)
-                } else {
-                    String::new()
-                };
-                warnings.extend(
-                    own.into_iter()
-                        .map(|it| Warning { message: format!("{whose}{}", it.message), ..it }),
-                );
-                processes.push(process);
+        let command = self.run.command.clone();
+        let mut report = Report {
+            schema: 1,
+            command,
+            end,
+            warnings,
+            findings: Vec::new(),
+            energy,
+            job,
+            clocks,
+            processes,
+        };
+        for index in if in_full { Vec::new() } else { render::shown_in_full(&report) } {
+            if let Ok(outline) = process::read(self, origins[index].0, true) {
+                report.processes[index] =
+                    Process { start_ns: report.processes[index].start_ns, ..outline.process };
             }
-            Err(why) => warnings.push(gaps::unreadable(&why)),
         }
+        report
     }
 
-    let end = match (run.end, &run.program) {
-        (Some(seen), _) => seen.end,
-        (None, Some(program)) if program.is_running() => End::Running,
-        (None, program) => {
-            let is_program =
-                |process: &&Process| program.as_ref().is_none_or(|it| it.pid == process.pid);
-            processes.iter().rfind(is_program).map_or(End::Unknown, |process| process.end)
+    fn gather<'a>(&self, members: &[&'a Member], scope: Scope, in_full: bool) -> Gathered<'a> {
+        let needs_its_log = |member: &Member| !member.folder.packed_log_path().exists();
+        let logs = scope
+            .progress
+            .map_or(0, |_| members.iter().filter(|it| needs_its_log(it)).count() as u64);
+        let read = |member: &&Member| {
+            if scope.deadline.is_some_and(|deadline| Instant::now() > deadline)
+                && needs_its_log(member)
+            {
+                return Err(gaps::out_of_time());
+            }
+            let outline = process::read(self, member, in_full);
+            scope
+                .progress
+                .filter(|_| logs > 0 && needs_its_log(member))
+                .into_iter()
+                .for_each(|tell| tell(logs));
+            outline
+        };
+
+        let mut all = Gathered::default();
+        all.clocks.resize_with(self.machines.len(), Evidence::default);
+        // A rank's scripts and children inherit its number. The one with the most time on rows stands for it.
+        let mut standing: Option<(&Member, Outline)> = None;
+        let conclude = |all: &mut Gathered, rank: Option<(&Member, Outline)>| {
+            if let Some((Member { rank: Some(rank), machine, .. }, outline)) = rank {
+                all.clocks[*machine].add_rank(&outline.clock);
+                all.tallies.add(*rank, outline.rows);
+            }
+        };
+        for batch in members.chunks(BATCH) {
+            for (member, outline) in batch.iter().zip(parallel::map(batch, read)) {
+                let Some(outline) = all.add(member, outline) else { continue };
+                conclude(&mut all, standing.take_if(|(last, _)| last.rank != member.rank));
+                if standing.as_ref().is_none_or(|(_, best)| outline.marked_ns > best.marked_ns) {
+                    standing = Some((member, outline));
+                }
+            }
         }
-    };
-    if folders.is_empty() && !warnings.iter().any(|warning| gaps::explains_silence(&warning.code)) {
-        warnings.push(gaps::no_source(end));
+        conclude(&mut all, standing);
+        all
     }
-    warnings.extend(wishes::unmet(&run.wishes, &processes));
-    if warnings.iter().all(|warning| warning.code != "counters-unavailable") {
-        warnings.extend(wishes::uncounted(&run.counted_kernels, &processes));
-    }
-    let launchers_devices = run.devices.read();
-    let launcher = [Consumer { life: 0..u64::MAX, devices: &launchers_devices }];
-    let mut energy =
-        telemetry.of_run(if consumers.is_empty() { &launcher } else { &consumers }, &mut warnings);
-    if let Some(energy) = &mut energy {
-        let on_rows: f64 = processes.iter().filter_map(|process| process.energy_j).sum();
-        energy.outside_j = energy.energy_j.map(|total| (total - on_rows).max(0.0));
-    }
-    Ok(Report {
-        energy,
-        schema: 1,
-        command: run.command,
-        end,
-        warnings,
-        findings: Vec::new(),
-        job: Job::of(&processes),
-        processes,
-    })
-}
 
-/// On `CLOCK_MONOTONIC`. A process whose end nobody saw may have lived to the last sample.
-fn life(
-    run: &Run,
-    metadata: &Metadata,
-    folder: &ProcessFolder,
-    successor: Option<&ProcessFolder>,
-) -> Range<u64> {
-    let header_of = |folder: &ProcessFolder| read_header(&folder.log_path());
-    let Some(header) = header_of(folder) else { return 0..0 };
-    // Samples are of the launcher's machine.
-    if run.boot_id.as_ref() != Some(&metadata.identity.boot_id) {
-        return 0..0;
+    /// Gives each process its place on the timeline. The first one's host sets the clock.
+    fn align(
+        &self,
+        evidence: &[Evidence],
+        processes: &mut [Process],
+        origins: &[(&Member, u64)],
+    ) -> Vec<HostClock> {
+        let mut clocks = std::collections::BTreeMap::new();
+        let mut on_reference = |&(member, start): &(&Member, u64)| {
+            let align = || {
+                evidence[member.machine]
+                    .align(&self.machines[member.machine].host, &evidence[origins[0].0.machine])
+            };
+            clocks.entry(member.machine).or_insert_with(align).on_reference(start)
+        };
+        let starts: Vec<_> = origins.iter().map(&mut on_reference).collect();
+        let first = starts.iter().min().copied().unwrap_or(0);
+        for (process, start) in processes.iter_mut().zip(starts) {
+            process.start_ns = (start - first).min(1 << 62) as u64;
+        }
+        if clocks.len() > 1 { clocks.into_values().collect() } else { Vec::new() }
     }
-    let replaced = successor.and_then(header_of).map(|next| next.start.monotonic_ns);
-    let end = replaced
-        .or(how_it_ended(run, &metadata.identity, &header, None).map(|seen| seen.monotonic_ns));
-    header.start.monotonic_ns..end.unwrap_or(u64::MAX)
-}
 
-fn read_process(
-    run: &Run,
-    metadata: &Metadata,
-    folder: &ProcessFolder,
-    was_replaced: bool,
-    meter: Meter,
-) -> Result<(Process, Vec<Warning>), Error> {
-    // Asked before the log is opened, so that "running" never goes with a log that is too new for it.
-    let running = (!was_replaced && metadata.identity.is_running()).then(monotonic_ns);
-    let log = Log::open(&folder.log_path())?;
-    let seen = if was_replaced {
-        None
-    } else {
-        how_it_ended(run, &metadata.identity, &log.header, running)
-    };
-    let until = seen.map_or(0, |seen| log.timebase.ns_at_monotonic(seen.monotonic_ns));
-    let (catalog, end) =
-        (named_catalog(folder, metadata, &log), seen.map_or(End::Unknown, |seen| seen.end));
-    let (mut process, mut warnings) = fold::fold(&log, &catalog, metadata, end, until, meter);
-    warnings.extend(gaps::of_log(&log, &folder.log_path()));
+    fn launch_warnings(&self) -> Vec<Warning> {
+        let mut warnings = self.warnings.clone();
+        // A process that was recorded says this for itself.
+        warnings.retain(|warning| warning.code != Warning::LIBGOMP || self.members.is_empty());
+        // Many a machine has an AMD GPU that the program has no use for.
+        let may_use_rocm =
+            self.members.is_empty() || self.members.iter().any(|member| member.uses_rocm);
+        warnings.retain(|warning| warning.code != Warning::ROCM_UNTRACED || may_use_rocm);
+        warnings
+    }
 
-    let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
-    process.crash =
-        crash::read(folder).filter(|crash| is_fatal(crash.fault.signal)).map(|crash| Crash {
-            signal: crash.fault.signal,
-            thread: crash.fault.thread,
-            fault: crash::explain(&crash, &log, &catalog),
-            backtrace: crash.backtrace,
+    /// With no process recorded, those that the launcher could see.
+    fn sensors(&self, warnings: &mut Vec<Warning>) -> Vec<SensorEnergy> {
+        let using = |gpus: &Gpus| Consumer { life: 0..u64::MAX, gpus: gpus.clone() };
+        let mut machines = HashMap::<_, (_, Vec<_>)>::default();
+        for machine in &self.machines {
+            let (_, consumers) = machines
+                .entry(machine.samples_path.as_ref())
+                .or_insert((&machine.host, Vec::new()));
+            consumers.extend(machine.members.iter().map(|index| using(&self.members[*index].gpus)));
+        }
+        let (paths, launcher) =
+            (telemetry::paths(&self.recording), [using(&Gpus::used_among(&self.run.devices))]);
+        let of_each = parallel::map(&paths, |path| {
+            let (mut samples, machine) = (Telemetry::read(path), machines.get(&Some(path)));
+            let mut warnings = std::mem::take(&mut samples.warnings);
+            let mut sensors = samples
+                .of_run(machine.map_or(&launcher[..], |(_, consumers)| consumers), &mut warnings);
+            let host = machine.filter(|_| paths.len() > 1).map(|(host, _)| *host);
+            sensors.iter_mut().for_each(|sensor| sensor.host = host.cloned());
+            (sensors, warnings)
         });
-    for dump in arrays::of_process(folder, &mut warnings) {
-        let (arrays, missing) = (dump.arrays.len() as u64, dump.missing.len() as u64);
-        process.dumps.push(DumpBrief {
-            when: dump.when,
-            kernel: dump.kernel,
-            call: dump.call,
-            arrays,
-            missing,
-        });
+        let (sensors, theirs): (Vec<_>, Vec<_>) = of_each.into_iter().unzip();
+        let mut seen = foldhash::HashSet::default();
+        warnings.extend(theirs.into_iter().flatten().filter(|it| seen.insert(it.clone())));
+        sensors.into_iter().flatten().collect()
     }
-    if !run.wishes.arrays.is_empty() {
-        process.array_labels = catalog.array_labels().collect();
-    }
-    Ok((process, warnings))
-}
 
-/// The kernel that a process is in, or failing that the region, and which call of it that is.
-/// A worker thread has nothing open of its own: it runs a kernel that another thread began.
-pub fn whereabouts(folder: &ProcessFolder, thread: u32) -> Option<(String, u64)> {
-    let log = Log::open(&folder.log_path()).ok()?;
-    let metadata = folder.metadata().ok()?;
-    let (process, _) = fold::fold(
-        &log,
-        &named_catalog(folder, &metadata, &log),
-        &metadata,
-        End::Running,
-        0,
-        Meter::default(),
-    );
-    let own = process.open_elsewhere.iter().find(|spans| spans.thread == thread);
-    let innermost_of = |is_wanted: fn(Kind) -> bool| {
-        let row = |name| process.rows.iter().find(|row| row.name == name && is_wanted(row.kind));
-        own.map_or(&process.open, |spans| &spans.open)
+    /// What many ranks say is said once.
+    fn attribute(&self, warning: Warning, members: &[&Member]) -> Vec<Warning> {
+        let from =
+            |whose: String| Warning::new(&warning.code, format!("{whose}: {}", warning.message));
+        let mut ranks: Vec<_> = members.iter().filter_map(|member| member.rank).collect();
+        ranks.dedup();
+        let of_ranks = (!ranks.is_empty()).then(|| from(Ranks::from_ascending(ranks).to_string()));
+        let others = members
             .iter()
-            .rev()
-            .find_map(|name| row(name.as_str()))
-    };
-    let row =
-        innermost_of(Kind::is_kernel).or_else(|| innermost_of(|kind| kind == Kind::Region))?;
-    Some((row.name.clone(), row.count))
+            .filter(|it| it.rank.is_none())
+            .map(|it| from(format!("pid {}", it.identity.pid)));
+        if self.members.len() == 1 {
+            vec![warning]
+        } else {
+            of_ranks.into_iter().chain(others).collect()
+        }
+    }
+
+    fn end(&self, processes: &[Process], job: Option<&Job>) -> End {
+        if self.run.job.is_some() {
+            let is_running = processes.iter().any(|process| process.end == End::Running)
+                || Muster(&self.recording)
+                    .present()
+                    .any(|run| run.program.is_some_and(|it| it.is_running()));
+            let failed = job.and_then(|job| Some(job.place_of(job.first_failed?)?.end));
+            let worst = processes.iter().map(|it| it.end).find(|end| *end != End::Exit { code: 0 });
+            let otherwise =
+                worst.or(self.run.end.map(|seen| seen.end)).or(processes.first().map(|it| it.end));
+            return if is_running {
+                End::Running
+            } else {
+                failed.or(otherwise).unwrap_or(End::Unknown)
+            };
+        }
+        match (self.run.end, &self.run.program) {
+            (Some(seen), _) => seen.end,
+            (None, Some(program)) if program.is_running() => End::Running,
+            (None, program) => {
+                let is_program =
+                    |process: &&Process| program.as_ref().is_none_or(|it| it.pid == process.pid);
+                processes.iter().rfind(is_program).map_or(End::Unknown, |process| process.end)
+            }
+        }
+    }
 }
 
-fn how_it_ended(
-    run: &Run,
-    identity: &Identity,
-    header: &Header,
-    running_at: Option<u64>,
-) -> Option<SeenEnd> {
-    let own =
-        header.own_end().map(|end| SeenEnd { end, monotonic_ns: header.end_time.monotonic_ns });
-    let supervised = run.end.filter(|_| run.program.as_ref() == Some(identity));
-    match (supervised, own) {
-        // What follows the process's own last word, such as writing a core file, is not its time.
-        (Some(supervised), Some(own)) if supervised.end == own.end => Some(own),
-        _ => supervised
-            .or(own)
-            .or(running_at.map(|monotonic_ns| SeenEnd { end: End::Running, monotonic_ns })),
+impl<'a> Gathered<'a> {
+    /// Gives back what is left of the outline, which counts only if the process stands for its rank.
+    fn add(&mut self, member: &'a Member, outline: Result<Outline, Warning>) -> Option<Outline> {
+        let mut outline = outline.map_err(|warning| self.warn(member, warning)).ok()?;
+        let process = std::mem::take(&mut outline.process);
+        outline.warnings.drain(..).for_each(|warning| self.warn(member, warning));
+        self.met.merge(std::mem::take(&mut outline.met));
+        self.clocks[member.machine].add_life(
+            outline.clock.start_ns,
+            process.started_unix_ns,
+            process.wall_ns,
+        );
+        self.origins.push((member, outline.clock.start_ns));
+        self.processes.push(Process { rank: member.rank, ..process });
+        Some(outline)
+    }
+
+    fn warn(&mut self, member: &'a Member, warning: Warning) {
+        let place = *self.warning_places.entry(warning).or_insert_with_key(|warning| {
+            self.warnings.push((warning.clone(), Vec::new()));
+            self.warnings.len() - 1
+        });
+        self.warnings[place].1.push(member);
     }
 }

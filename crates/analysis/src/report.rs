@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wakeline_device::inventory::Device;
 use wakeline_device::telemetry;
 use wakeline_format::crash::Frame;
@@ -11,6 +11,7 @@ use wakeline_format::dump::When;
 use wakeline_format::log::record;
 pub use wakeline_format::metadata::{End, Warning};
 
+use crate::clocks::HostClock;
 use crate::job::Job;
 
 #[derive(Debug, Serialize)]
@@ -23,21 +24,29 @@ pub struct Report {
     pub findings: Vec<Warning>,
     pub energy: Option<Energy>,
     pub job: Option<Job>,
+    /// Of each host, if there are several.
+    pub clocks: Vec<HostClock>,
     pub processes: Vec<Process>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Default, Deserialize)]
+#[serde(default)]
 pub struct Process {
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
-    /// How many ranks its launcher spoke of.
-    #[serde(skip)]
-    pub job_size: Option<u32>,
+    /// How many ranks its job has.
+    pub ranks: Option<u32>,
     pub command: Vec<String>,
     pub started_unix_ns: u64,
+    /// On the run's timeline, which begins with the first process.
+    pub start_ns: u64,
     pub wall_ns: u64,
     pub lost_events: u64,
+    /// Events before this are in the totals, and no longer in the log.
+    pub folded_until_ns: Option<u64>,
+    /// How long the program stood still until there was room in the log.
+    pub fold_wait_ns: u64,
     pub end: End,
     pub crash: Option<Crash>,
     pub gpu_fault: Option<GpuFault>,
@@ -59,24 +68,21 @@ pub struct Process {
     pub memory: Vec<Space>,
     pub nan_checked: bool,
     pub first_nonfinite: Option<()>,
-    /// Of every array that was ever allocated, when the user has asked for some by name.
+    /// Its wall time on rows that were called.
     #[serde(skip)]
-    pub array_labels: Vec<String>,
+    pub marked_ns: u64,
 }
 
 impl Process {
     pub fn ended_well(&self) -> bool {
         self.end == End::Exit { code: 0 } && self.gpu_fault.is_none()
     }
-
-    /// Its wall time on rows that were called.
-    pub(crate) fn marked_ns(&self) -> u64 {
-        self.tree.iter().filter(|node| node.count > 0).map(|node| node.wall_ns).sum()
-    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(into = "&str")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Default, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Region,
     For,
@@ -90,6 +96,8 @@ pub enum Kind {
     TargetData,
     Kernel,
     Wait,
+    Mpi,
+    #[default]
     Unmarked,
 }
 
@@ -115,12 +123,14 @@ impl From<Kind> for &str {
             Kind::TargetData => "target-data",
             Kind::Kernel => "kernel",
             Kind::Wait => "wait",
+            Kind::Mpi => "mpi",
             Kind::Unmarked => "unmarked",
         }
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Default, Deserialize)]
+#[serde(default)]
 pub struct Row {
     pub name: String,
     pub kind: Kind,
@@ -160,7 +170,8 @@ pub struct Row {
 }
 
 /// Of a row's parallel regions that had more than one thread. Times are added up over the threads.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Team {
     /// The most that any had.
     pub threads: u64,
@@ -169,25 +180,11 @@ pub struct Team {
     pub barrier_wait_ns: u64,
     /// How much longer the busiest thread worked than the mean, as a share of the mean.
     pub imbalance: f64,
-    #[serde(skip)]
-    busiest_and_mean: (f64, f64),
-}
-
-impl Team {
-    pub(crate) fn add(&mut self, threads: u64, ns: u64, work: u64, most_work: u64) {
-        self.threads = self.threads.max(threads);
-        self.work_ns = self.work_ns.saturating_add(work);
-        self.barrier_wait_ns =
-            self.barrier_wait_ns.saturating_add(ns.saturating_mul(threads).saturating_sub(work));
-        let (busiest, mean) = &mut self.busiest_and_mean;
-        (*busiest, *mean) =
-            (*busiest + most_work as f64, *mean + work as f64 / threads.max(1) as f64);
-        self.imbalance = (*busiest / mean.max(1.0) - 1.0).max(0.0);
-    }
 }
 
 /// Of a row's OpenMP target constructs.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Offload {
     pub devices: BTreeSet<u32>,
     /// The least exact way in which any of its device time was found.
@@ -204,7 +201,7 @@ pub struct Offload {
 }
 
 /// Where device time comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Timing {
     /// The vendor's record of each operation.
@@ -226,7 +223,7 @@ impl Timing {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Count {
     Whole(u64),
@@ -249,7 +246,7 @@ impl From<Count> for f64 {
 }
 
 /// Of the kernels that were counted. A share is of the device's peak, from 0 to 1.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Roofline {
     pub ns: u64,
     pub flops: Option<u64>,
@@ -260,7 +257,7 @@ pub struct Roofline {
     pub memory_share: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Statistics {
     pub min_ns: Option<u64>,
     pub mean_ns: Option<u64>,
@@ -269,7 +266,7 @@ pub struct Statistics {
     pub max_ns: Option<u64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RowOnGpu {
     pub operations: u64,
     #[serde(flatten)]
@@ -278,7 +275,7 @@ pub struct RowOnGpu {
     pub launches: Vec<LaunchShape>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct LaunchShape {
     pub kernel: String,
     pub device: u32,
@@ -290,7 +287,7 @@ pub struct LaunchShape {
     pub device_ns: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CopyEnds {
     pub from: String,
     pub from_space: String,
@@ -299,7 +296,7 @@ pub struct CopyEnds {
 }
 
 /// One place in the nesting of rows. A parent comes before its children.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Node {
     /// An index into the tree.
     pub parent: Option<usize>,
@@ -314,13 +311,13 @@ pub struct Node {
     pub device_total_ns: Option<u64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct OpenSpans {
     pub thread: u32,
     pub open: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct GpuUse {
     /// As the process numbers its devices.
     pub device: u32,
@@ -332,7 +329,7 @@ pub struct GpuUse {
     pub active_ns: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Transfer {
     pub name: String,
     pub count: u64,
@@ -340,7 +337,7 @@ pub struct Transfer {
     pub device_ns: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GpuFault {
     pub error: String,
     pub description: String,
@@ -348,7 +345,7 @@ pub struct GpuFault {
     pub kernels: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Crash {
     pub signal: i32,
     pub thread: u32,
@@ -356,7 +353,7 @@ pub struct Crash {
     pub backtrace: Vec<Frame>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FaultAddress {
     pub address: u64,
     pub relation: Relation,
@@ -367,7 +364,7 @@ pub struct FaultAddress {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Relation {
     Inside,
@@ -379,7 +376,7 @@ pub enum Relation {
     Elsewhere,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct DumpBrief {
     pub when: When,
     pub kernel: Option<String>,
@@ -388,13 +385,13 @@ pub struct DumpBrief {
     pub missing: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Event {
     pub name: String,
     pub count: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Space {
     pub space: String,
     pub peak_bytes: u64,
@@ -406,7 +403,7 @@ pub struct Space {
 }
 
 /// All allocations with one label.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Holding {
     pub label: String,
     pub bytes: u64,
@@ -424,6 +421,8 @@ pub struct Energy {
 
 #[derive(Debug, Serialize)]
 pub struct SensorEnergy {
+    /// `None` unless several were sampled.
+    pub host: Option<String>,
     pub name: String,
     pub kind: telemetry::Kind,
     pub model: Option<String>,
@@ -446,7 +445,7 @@ pub struct GpuState {
     pub throttled_by: BTreeSet<String>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Usage {
     pub sampled_at_ns: u64,
     pub cpu_ns: u64,

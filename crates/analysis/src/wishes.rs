@@ -1,37 +1,76 @@
 //! Telling the user why the arrays or counts that they asked for are not there.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
 use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
+use wakeline_format::metadata::Run;
 use wakeline_format::text::glob_matches;
 
+use crate::fold::catalog::Catalog;
 use crate::render::units::{count, counted};
-use crate::report::{End, Kind, Process, Row, Warning};
+use crate::report::{End, Kind, Process, Warning};
 
 const SUGGESTIONS: usize = 3;
 
-pub fn unmet(wishes: &Wishes, processes: &[Process]) -> Vec<Warning> {
-    if !wishes.any() {
-        return Vec::new();
+/// The names that the user's globs could have matched.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Met {
+    /// Of kernels and regions, with the most that any process made.
+    calls: BTreeMap<String, u64>,
+    labels: BTreeSet<String>,
+    gpu_kernels: BTreeSet<String>,
+    has_counted: bool,
+}
+
+impl Met {
+    /// Keeps only what the run's options make it worth keeping.
+    pub(crate) fn by(process: &Process, catalog: &Catalog, run: &Run) -> Self {
+        let mut met = Self::default();
+        for row in &process.rows {
+            if run.wishes.any() && (row.kind == Kind::Region || row.kind.is_kernel()) {
+                met.add_calls(row.name.clone(), row.count);
+            }
+            if !run.counted_kernels.is_empty()
+                && row.gpu.as_ref().is_some_and(|gpu| !gpu.launches.is_empty())
+            {
+                met.gpu_kernels.insert(row.name.clone());
+            }
+            met.has_counted |= row.counted_kernels.is_some();
+        }
+        if !run.wishes.arrays.is_empty() {
+            met.labels.extend(catalog.array_labels());
+        }
+        met
     }
-    let rows = || {
-        processes
-            .iter()
-            .flat_map(|process| &process.rows)
-            .filter(|row| row.kind == Kind::Region || row.kind.is_kernel())
-    };
+
+    pub fn merge(&mut self, other: Self) {
+        other.calls.into_iter().for_each(|(name, calls)| self.add_calls(name, calls));
+        self.labels.extend(other.labels);
+        self.gpu_kernels.extend(other.gpu_kernels);
+        self.has_counted |= other.has_counted;
+    }
+
+    fn add_calls(&mut self, name: String, calls: u64) {
+        let most = self.calls.entry(name).or_default();
+        *most = calls.max(*most);
+    }
+}
+
+pub fn unmet(wishes: &Wishes, met: &Met, processes: &[Process]) -> Vec<Warning> {
     // A process can die in a snapshot, before the kernel has ever begun.
     let snapped = processes
         .iter()
         .flat_map(|process| &process.dumps)
         .filter_map(|dump| dump.kernel.as_deref());
-    let kernels: BTreeSet<_> = rows()
-        .map(|row| row.name.as_str())
+    let kernels: BTreeSet<_> = met
+        .calls
+        .keys()
+        .map(String::as_str)
         .chain(snapped)
         .filter(|name| *name != SNAPSHOT_ROW)
         .collect();
-    let labels: BTreeSet<_> =
-        processes.iter().flat_map(|process| &process.array_labels).map(String::as_str).collect();
+    let labels: BTreeSet<_> = met.labels.iter().map(String::as_str).collect();
 
     let mut warnings = Vec::new();
     warnings.extend(
@@ -56,9 +95,11 @@ pub fn unmet(wishes: &Wishes, processes: &[Process]) -> Vec<Warning> {
         }
     }
     for (glob, call) in &wishes.moments {
-        let calls = rows()
-            .filter(|row| glob_matches(glob.as_bytes(), row.name.as_bytes()))
-            .map(|row| row.count)
+        let calls = met
+            .calls
+            .iter()
+            .filter(|(name, _)| glob_matches(glob.as_bytes(), name.as_bytes()))
+            .map(|(_, calls)| *calls)
             .max();
         warnings.extend(match calls {
             None => unmatched("--snapshot-at", glob, "kernel or region", &kernels),
@@ -75,13 +116,11 @@ pub fn unmet(wishes: &Wishes, processes: &[Process]) -> Vec<Warning> {
     warnings
 }
 
-pub fn uncounted(globs: &[String], processes: &[Process]) -> Vec<Warning> {
-    let rows = || processes.iter().flat_map(|process| &process.rows);
-    if rows().any(|row| row.counted_kernels.is_some()) {
+pub fn uncounted(globs: &[String], met: &Met) -> Vec<Warning> {
+    if met.has_counted {
         return Vec::new();
     }
-    let has_kernels = |row: &&Row| row.gpu.as_ref().is_some_and(|gpu| !gpu.launches.is_empty());
-    let kernels = rows().filter(has_kernels).map(|row| row.name.as_str()).collect();
+    let kernels = met.gpu_kernels.iter().map(String::as_str).collect();
     globs
         .iter()
         .filter_map(|glob| unmatched("--counters-kernel", glob, "GPU kernel", &kernels))

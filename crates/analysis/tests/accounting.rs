@@ -28,7 +28,7 @@ impl Script {
     fn new(root: &Path) -> Self {
         let recording = Recording::create(root, &Run::new(Vec::new())).unwrap();
         let path = recording.add_process(&Metadata::default()).unwrap().log_path();
-        let log = LogFile::create(&path, Clock::Monotonic, ClockPair::default()).unwrap();
+        let log = LogFile::create(&path, Clock::Monotonic, ClockPair::default(), None).unwrap();
         log.set(Flag::Interleaved);
         let [catalog, thread, device, memory] =
             [Role::Catalog, Role::Thread, Role::Device, Role::Memory]

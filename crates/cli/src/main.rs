@@ -3,6 +3,8 @@
 mod commands;
 mod launch;
 mod output;
+mod progress;
+mod sizes;
 mod supervisor;
 
 use std::process::ExitCode;

@@ -12,7 +12,7 @@ pub struct Object<'a> {
     pub bias: usize,
     /// How many objects the process has unloaded so far.
     pub unloads: u64,
-    headers: &'a [libc::Elf64_Phdr],
+    pub headers: &'a [libc::Elf64_Phdr],
 }
 
 impl Object<'_> {

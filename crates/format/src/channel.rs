@@ -1,4 +1,5 @@
-//! The line from an agent to its supervisor, over which arrays and the buffers that hold them go.
+//! The line from an agent to its supervisor, over which it reports in, asks for folds, and sends
+//! arrays and the buffers that hold them.
 //!
 //! It is a Unix socket with no name in the file system, and each end makes sure that the other is
 //! the same user. An agent connects for each request, so it keeps no descriptor open. Both ends are
@@ -9,6 +10,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::io::retry_on_intr;
 use rustix::net::{
@@ -20,14 +23,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::array::Found;
 use crate::dump::{Missing, Wishes};
+use crate::log::Urgency;
 
 const MOST_DESCRIPTORS: usize = 64;
 
-/// What the launcher tells the agent, as JSON in [`crate::variables::ARRAYS`].
+/// What the launcher tells the agent, as JSON in [`crate::variables::SUPERVISOR`].
 #[derive(Serialize, Deserialize)]
 pub struct Briefing {
     pub socket: String,
     pub wishes: Wishes,
+    /// The bound of each process's log.
+    pub max_size: Option<u64>,
+    /// The folder for live logs, if not the recording's.
+    pub scratch: Option<PathBuf>,
+    /// The supervisor's name in the [`crate::muster`].
+    pub entry: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +49,10 @@ pub struct Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Matter {
+    /// The process has begun to record.
+    Hello,
+    /// Its log is filling up.
+    Fold(Urgency),
     /// Write these arrays now. With it comes the process's memory as a file, if that can be opened.
     Dump {
         occasion: Occasion,
@@ -155,6 +169,11 @@ impl Line {
             true => Ok(Self(stream)),
             false => Err(io::ErrorKind::PermissionDenied.into()),
         }
+    }
+
+    /// How long `receive` waits.
+    pub fn set_patience(&mut self, patience: Duration) -> io::Result<()> {
+        self.0.set_read_timeout(Some(patience))
     }
 
     pub fn send(&mut self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {

@@ -5,16 +5,41 @@
 //! the first pair and the last.
 
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    Serialize,
+    Deserialize,
 )]
 #[repr(transparent)]
 pub struct Ticks(pub u64);
 
 /// One moment on both clocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    Serialize,
+    Deserialize,
+)]
 #[repr(C)]
 pub struct ClockPair {
     pub ticks: Ticks,
@@ -62,6 +87,9 @@ impl Clock {
 #[derive(Clone, Copy, Debug)]
 pub struct Timebase {
     start: ClockPair,
+    /// A point on the line, and its nanoseconds since the start.
+    anchor: Ticks,
+    anchor_ns: u64,
     /// Nanoseconds per tick, in units of 2^-48.
     rate: u64,
 }
@@ -69,16 +97,35 @@ pub struct Timebase {
 impl Timebase {
     const SHIFT: u32 = 48;
 
-    pub fn new(start: ClockPair, latest: ClockPair) -> Self {
-        let ticks = u128::from(latest.ticks.0.saturating_sub(start.ticks.0));
-        let ns = u128::from(latest.monotonic_ns.saturating_sub(start.monotonic_ns));
+    /// The line through `anchor` and `latest`. Times before the anchor have been read off an earlier
+    /// line, which this one continues. If there was none, it is the start.
+    pub fn new(start: ClockPair, anchor: ClockPair, latest: ClockPair) -> Self {
+        const ENOUGH_FOR_A_RATE_NS: u64 = 10_000_000;
+        let latest = std::cmp::max_by_key(anchor, latest, |pair| pair.ticks);
+        let is_apart =
+            latest.monotonic_ns.saturating_sub(anchor.monotonic_ns) >= ENOUGH_FOR_A_RATE_NS;
+        let from = if is_apart { anchor } else { start };
+        let ticks = u128::from(latest.ticks.0.saturating_sub(from.ticks.0));
+        let ns = u128::from(latest.monotonic_ns.saturating_sub(from.monotonic_ns));
         let rate = (ns << Self::SHIFT).checked_div(ticks).and_then(|rate| rate.try_into().ok());
-        Self { start, rate: rate.unwrap_or(1 << Self::SHIFT) }
+        Self {
+            start,
+            anchor: anchor.ticks,
+            anchor_ns: anchor.monotonic_ns.saturating_sub(start.monotonic_ns),
+            rate: rate.unwrap_or(1 << Self::SHIFT),
+        }
     }
 
     #[inline]
     pub fn ns(&self, time: Ticks) -> u64 {
-        self.ns_in(time.0.saturating_sub(self.start.ticks.0))
+        match time.0.checked_sub(self.anchor.0) {
+            Some(after) => {
+                Self::plausible(u128::from(self.anchor_ns) + u128::from(self.ns_in(after)))
+            }
+            None => Self::plausible(
+                self.anchor_ns.saturating_sub(self.ns_in(self.anchor.0 - time.0)).into(),
+            ),
+        }
     }
 
     /// Of a duration.

@@ -44,7 +44,7 @@ pub struct Trace {
     pub mappings: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Crash {
     pub fault: Fault,
     pub neighbours: Vec<Found>,

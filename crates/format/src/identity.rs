@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// A pid is reused, and means nothing on another machine or in another container. These four
 /// together are not reused.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Identity {
     pub pid: u32,
@@ -34,9 +34,14 @@ impl Identity {
 
     /// Whether the process was one of this machine's, and is gone.
     pub fn has_ended_here(&self) -> bool {
+        self.is_local() && !self.is_running()
+    }
+
+    /// Whether we can tell if it runs.
+    pub fn is_local(&self) -> bool {
         let own = Self::own();
-        let is_local = (&own.boot_id, &own.pid_namespace) == (&self.boot_id, &self.pid_namespace);
-        is_local && !own.boot_id.is_empty() && !self.is_running()
+        (&own.boot_id, &own.pid_namespace) == (&self.boot_id, &self.pid_namespace)
+            && !own.boot_id.is_empty()
     }
 
     /// False too when the process belongs to another machine, where we cannot look.

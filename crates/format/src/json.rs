@@ -3,9 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags, RenameFlags};
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,9 +27,16 @@ pub fn open_plain(path: &Path) -> Result<File, Error> {
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     const LONGEST: u64 = 1 << 30;
-    let text = io::BufReader::new(open_plain(path)?.take(LONGEST));
-    serde_json::from_reader(text)
-        .map_err(|why| Error::Damaged { path: path.into(), why: why.to_string() })
+    const USUAL: usize = 64 << 10;
+    // A file in memory parses faster. But a huge one may be rubbish, and need not be read to the end.
+    let (mut file, mut text) = (open_plain(path)?.take(LONGEST), Vec::with_capacity(USUAL));
+    let length =
+        file.by_ref().take(USUAL as u64).read_to_end(&mut text).map_err(Error::at(path))?;
+    match length < USUAL {
+        true => serde_json::from_slice(&text),
+        false => serde_json::from_reader(io::BufReader::new(text.chain(file))),
+    }
+    .map_err(|why| Error::Damaged { path: path.into(), why: why.to_string() })
 }
 
 /// Replaces the file in one step, so that neither a reader nor a kill finds half of it.
@@ -41,17 +48,64 @@ pub fn write(path: &Path, value: &impl Serialize) -> Result<(), Error> {
 pub fn write_as(path: &Path, value: &impl Serialize, mode: u32) -> Result<(), Error> {
     let mut text = serde_json::to_vec_pretty(value).map_err(|why| Error::at(path)(why.into()))?;
     text.push(b'\n');
-    let draft =
-        path.with_extension(format!("{}-{}.draft", std::process::id(), crate::clock::unix_ns()));
-    let written = within_file_size_limit(text.len() as u64)
-        .and_then(|()| {
-            File::options().write(true).create_new(true).mode(mode).open(&draft)?.write_all(&text)
-        })
+    replace(path, mode, |file| file.write_all(&text))
+}
+
+/// Writes a file of any kind under another name, and then puts it in place in one step.
+pub fn replace(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Error> {
+    let draft = draft_of(path);
+    let written = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(&draft)
+        .and_then(|file| write(&mut Limited { file, length: 0 }))
         .and_then(|()| fs::rename(&draft, path));
     if written.is_err() {
         let _ = fs::remove_file(&draft);
     }
     written.map_err(Error::at(path))
+}
+
+/// As [`write`], unless the file exists. Of any number of processes, on any hosts, one gets `true`.
+pub fn write_new(path: &Path, value: &impl Serialize) -> Result<bool, Error> {
+    let draft = draft_of(path);
+    write(&draft, value)?;
+    let placed = fs::hard_link(&draft, path).or_else(|why| match why.kind() {
+        io::ErrorKind::AlreadyExists => Err(why),
+        // Some file systems have no links.
+        _ => Ok(rustix::fs::renameat_with(CWD, &draft, CWD, path, RenameFlags::NOREPLACE)?),
+    });
+    let _ = fs::remove_file(&draft);
+    match placed {
+        Err(why) if why.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        other => other.map(|()| true).map_err(Error::at(path)),
+    }
+}
+
+fn draft_of(path: &Path) -> PathBuf {
+    path.with_extension(format!("{}-{}.draft", std::process::id(), crate::clock::unix_ns()))
+}
+
+/// Fails where a plain write would raise SIGXFSZ.
+struct Limited {
+    file: File,
+    length: u64,
+}
+
+impl Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        within_file_size_limit(self.length + bytes.len() as u64)?;
+        self.file.write(bytes).inspect(|written| self.length += *written as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Growing a file past `ulimit -f` raises SIGXFSZ, which would kill the program, so ask first.

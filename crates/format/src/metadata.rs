@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::construct::Origin;
+use crate::crash::Crash;
 use crate::dump::Wishes;
 use crate::identity::Identity;
 
@@ -36,6 +37,10 @@ pub struct Run {
     pub boot_id: Option<String>,
     #[serde(default)]
     pub devices: Devices,
+    /// Tells the job from others, if each of its ranks has a supervisor of its own. The rest is then
+    /// as the first of them had it, with no `program`, and `end` is set once all have ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
 }
 
 impl Run {
@@ -45,12 +50,17 @@ impl Run {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum End {
-    Exit { code: i32 },
-    Signal { signal: i32 },
+    Exit {
+        code: i32,
+    },
+    Signal {
+        signal: i32,
+    },
     Running,
+    #[default]
     Unknown,
 }
 
@@ -62,7 +72,7 @@ pub struct SeenEnd {
 }
 
 /// A gap in what was recorded. The message names the cause and the cure.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Warning {
     pub code: String,
     pub message: String,
@@ -99,6 +109,8 @@ pub struct Metadata {
     /// True for a copy made by `fork`, which begins inside whatever its parent had open.
     pub forked: bool,
     pub rank: Option<u32>,
+    /// How many ranks its job has.
+    pub ranks: Option<u32>,
     pub started_unix_ns: u64,
     pub cpu: Cpu,
     pub devices: Devices,
@@ -110,6 +122,14 @@ pub struct Metadata {
     /// at the end, while the program's files are still as they were.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub origins: BTreeMap<String, Origin>,
+    /// The supervisor adds these too: how its child ended, the crash, and its own warnings where
+    /// they are not those of `wakeline.json`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<SeenEnd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crash: Option<Crash>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,15 +4,47 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::folder::Recording;
+use crate::folder::{Recording, names_in};
 use crate::json::{open_plain, within_file_size_limit};
-use crate::metadata::Warning;
+use crate::metadata::{Run, Warning};
+use crate::text::file_stem;
 
-pub const FILE: &str = "telemetry.jsonl";
+const STEM: &str = "telemetry";
+/// A machine on which a job runs says so this often.
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
+
+/// The file with a machine's samples, if it was sampled. The supervisors of a job share one for each.
+pub fn path(recording: &Recording, run: &Run, host: &str, boot_id: &str) -> Option<PathBuf> {
+    let name = match run.job {
+        Some(_) => format!("{STEM}-{}-{}.jsonl", file_stem(host, 64), file_stem(boot_id, 8)),
+        None if run.boot_id.as_deref() == Some(boot_id) => format!("{STEM}.jsonl"),
+        None => return None,
+    };
+    Some(recording.root().join(name))
+}
+
+pub fn paths(recording: &Recording) -> Vec<PathBuf> {
+    let is_ours = |name: &PathBuf| {
+        let machine =
+            name.to_str().and_then(|name| name.strip_prefix(STEM)?.strip_suffix(".jsonl"));
+        machine.is_some_and(|it| it.is_empty() || it.starts_with('-'))
+    };
+    let mut names = names_in(recording.root()).unwrap_or_default();
+    names.retain(is_ours);
+    names.sort();
+    names.iter().map(|name| recording.root().join(name)).collect()
+}
+
+/// Whether a heartbeat at this time means that the machine is still at work.
+pub fn is_fresh(unix_ns: u64) -> bool {
+    Duration::from_nanos(crate::clock::unix_ns().abs_diff(unix_ns)) < 3 * HEARTBEAT
+}
 
 /// `Kind` and `State` are the device layer's.
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,37 +73,38 @@ pub enum Sample<Kind, State> {
         peak_resident_bytes: u64,
     },
     Warning(Warning),
+    /// Another supervisor has taken over the sensors, whose joules start from 0 again.
+    Handover,
+    /// A process of this machine, by the name of its folder.
+    Joined {
+        folder: String,
+    },
+    Heartbeat {
+        t: u64,
+        unix_ns: u64,
+    },
 }
 
-pub struct Writer {
-    file: File,
-    length: u64,
-}
-
-impl Writer {
-    pub fn create(recording: &Recording) -> io::Result<Self> {
-        File::create(recording.root().join(FILE)).map(|file| Self { file, length: 0 })
+/// One write, so that the lines of several supervisors do not mix.
+pub fn append<Kind: Serialize, State: Serialize>(
+    path: &Path,
+    samples: &[Sample<Kind, State>],
+) -> io::Result<()> {
+    let mut lines = Vec::new();
+    for sample in samples {
+        serde_json::to_writer(&mut lines, sample)?;
+        lines.push(b'\n');
     }
-
-    pub fn append<Kind: Serialize, State: Serialize>(
-        &mut self,
-        samples: &[Sample<Kind, State>],
-    ) -> io::Result<()> {
-        let mut lines = Vec::new();
-        for sample in samples {
-            serde_json::to_writer(&mut lines, sample)?;
-            lines.push(b'\n');
-        }
-        self.length += lines.len() as u64;
-        within_file_size_limit(self.length).and_then(|()| self.file.write_all(&lines))
-    }
+    let mut file = File::options().append(true).create(true).open(path)?;
+    within_file_size_limit(file.metadata()?.len() + lines.len() as u64)?;
+    file.write_all(&lines)
 }
 
 pub fn read<Kind: DeserializeOwned, State: DeserializeOwned>(
-    recording: &Recording,
+    path: &Path,
 ) -> impl Iterator<Item = Sample<Kind, State>> {
     const LONGEST_LINE: u64 = 1 << 16;
-    let mut file = open_plain(&recording.root().join(FILE)).ok().map(BufReader::new);
+    let mut file = open_plain(path).ok().map(BufReader::new);
     let lines = std::iter::from_fn(move || {
         let mut line = Vec::new();
         (file.as_mut()?.take(LONGEST_LINE).read_until(b'\n', &mut line).ok()? > 0).then_some(line)

@@ -8,8 +8,8 @@ pub const GPU: &str = "WAKELINE_GPU";
 pub const KOKKOS_TOOLS: &str = "KOKKOS_TOOLS_LIBS";
 /// What Kokkos before 3.7 reads in place of [`KOKKOS_TOOLS`].
 pub const OLD_KOKKOS_TOOLS: &str = "KOKKOS_PROFILE_LIBRARY";
-/// Which arrays to write and when, and how to reach the supervisor that writes them.
-pub const ARRAYS: &str = "WAKELINE_ARRAYS";
+/// How to reach the supervisor, and what it asks of the agent.
+pub const SUPERVISOR: &str = "WAKELINE_SUPERVISOR";
 /// The counters to put on each row, as `--counters` takes them.
 pub const COUNTERS: &str = "WAKELINE_COUNTERS";
 /// Globs of the only GPU kernels to count, one on each line.

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wakeline_format::clock::{Clock, Ticks};
 use wakeline_format::log::record::{Bytes, Note, Payload, Record};
-use wakeline_format::log::{Lane, Log, LogFile, Role, SiteId, StreamWriter, trim};
+use wakeline_format::log::{Frontier, Lane, Log, LogFile, Role, SiteId, StreamWriter, pack};
 use wakeline_format::text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +43,7 @@ fn events() -> impl Strategy<Value = Vec<(usize, Event)>> {
 
 /// Returns the writers, still open, and each stream's events with their full times.
 fn write(path: &Path, events: Vec<(usize, Event)>) -> (Vec<StreamWriter>, Vec<Vec<Event>>) {
-    let log = LogFile::create(path, Clock::Monotonic, Clock::Monotonic.pair()).unwrap();
+    let log = LogFile::create(path, Clock::Monotonic, Clock::Monotonic.pair(), None).unwrap();
     let mut writers: Vec<_> =
         (0..3).map(|n| StreamWriter::new(log.clone(), Role::Thread, n)).collect();
     let (mut written, mut now) = (vec![Vec::new(); 3], 0);
@@ -87,14 +87,15 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn events_come_back_while_open_after_a_kill_and_after_trimming(events in events()) {
+    fn events_come_back_while_open_after_a_kill_and_after_packing(events in events()) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         let (writers, written) = write(&path, events);
-        prop_assert_eq!(&read(&Log::open(&path).unwrap()), &written);
+        prop_assert_eq!(&read(&Log::open(&path, &Frontier::default()).unwrap()), &written);
         std::mem::forget(writers);
-        trim(&path).unwrap();
-        let log = Log::open(&path).unwrap();
+        let (plain, path) = (Log::open(&path, &Frontier::default()).unwrap(), path.with_extension("zst"));
+        pack(&plain, &path).unwrap();
+        let log = Log::open(&path, &Frontier::default()).unwrap();
         prop_assert_eq!(read(&log), written);
         prop_assert!(!log.is_damaged());
     }
@@ -104,7 +105,7 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         let (mut writers, written) = write(&path, events);
-        let log = Log::open(&path).unwrap();
+        let log = Log::open(&path, &Frontier::default()).unwrap();
         for bytes in 0..3000 {
             writers[bytes % 3].write(Bytes { bytes: bytes as u64 });
         }
@@ -118,7 +119,7 @@ proptest! {
         let (_, written) = write(&path, events);
         let bytes = std::fs::read(&path).unwrap();
         std::fs::write(&path, &bytes[..64 + cut.index(bytes.len() - 64)]).unwrap();
-        for (got, whole) in read(&Log::open(&path).unwrap()).iter().zip(&written) {
+        for (got, whole) in read(&Log::open(&path, &Frontier::default()).unwrap()).iter().zip(&written) {
             prop_assert!(whole.starts_with(got));
         }
     }

@@ -5,17 +5,17 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 
 use wakeline_device::memory::Place;
 use wakeline_format::array::Found;
-use wakeline_format::channel::{Line, Matter, Occasion, Offered, Reply, Request};
+use wakeline_format::channel::{Matter, Occasion, Offered, Reply};
 use wakeline_format::dump::{Missing, Wishes};
 
 use super::Arrays;
 use super::access::Access;
-use crate::lifecycle;
 use crate::process::Process;
+use crate::supervisor::request;
 
 /// Returns once all is on disk. The caller's lock keeps the arrays from being freed until then.
 pub fn write(
@@ -47,7 +47,7 @@ pub fn write(
     let memory = File::open("/proc/self/mem");
     let descriptors: Vec<_> = memory.iter().map(AsFd::as_fd).collect();
     let mut line = request(
-        process,
+        &process.folder,
         Matter::Dump { occasion, are_still, arrays: offered.collect(), missing },
         &descriptors,
     )?;
@@ -60,17 +60,6 @@ pub fn write(
         line.send_bytes(if read.is_ok() { &piece } else { &[] })?;
     }
     Ok(())
-}
-
-pub(super) fn request(
-    process: &Process,
-    matter: Matter,
-    descriptors: &[BorrowedFd],
-) -> io::Result<Line> {
-    let briefing = lifecycle::settings().briefing.as_ref().ok_or(io::ErrorKind::NotConnected)?;
-    let mut line = Line::connect(&briefing.socket)?;
-    line.send(&Request { folder: process.folder.name(), matter }, descriptors)?;
-    Ok(line)
 }
 
 pub(super) fn left_out(array: &Found, why: &str) -> Missing {

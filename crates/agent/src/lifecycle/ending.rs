@@ -18,6 +18,12 @@ pub fn note(end: End) {
     }
 }
 
+/// The program has asked a runtime to end the job, whose launcher may kill this process at once.
+pub fn foresee_failure(code: c_int) {
+    last_words::at_exit(if code as u8 == 0 { 1 } else { code });
+    thread::shielded(|| note(End::Exit { code }));
+}
+
 pub fn watch() {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;

@@ -34,7 +34,7 @@ pub struct Settings {
 impl Settings {
     /// `None` when no arrays are to be written.
     pub fn wishes(&self) -> Option<&Wishes> {
-        self.briefing.as_ref().map(|briefing| &briefing.wishes)
+        self.briefing.as_ref().map(|briefing| &briefing.wishes).filter(|wishes| wishes.any())
     }
 }
 
@@ -43,7 +43,9 @@ pub fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| Settings {
         output: std::env::var_os(variables::OUTPUT).and_then(|path| std::path::absolute(path).ok()),
         gpu: std::env::var_os(variables::GPU).is_none_or(|value| value != "off"),
-        briefing: std::env::var(variables::ARRAYS).ok().and_then(|text| Briefing::decode(&text)),
+        briefing: std::env::var(variables::SUPERVISOR)
+            .ok()
+            .and_then(|text| Briefing::decode(&text)),
         counters: std::env::var(variables::COUNTERS).unwrap_or_default().parse(),
         counted_kernels: std::env::var(variables::COUNTED_KERNELS)
             .unwrap_or_default()

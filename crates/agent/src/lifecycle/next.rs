@@ -49,7 +49,7 @@ pub type Signal = unsafe extern "C" fn(c_int, libc::sighandler_t) -> libc::sigha
 next! {
     GETENV = c"getenv": unsafe extern "C" fn(*const c_char) -> *mut c_char;
     PTHREAD_CREATE = c"pthread_create": unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut c_void) -> c_int;
-    DLOPEN = c"dlopen": unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
+    DLOPEN = c"dlopen": unsafe extern "C-unwind" fn(*const c_char, c_int) -> *mut c_void;
     DLCLOSE = c"dlclose": unsafe extern "C-unwind" fn(*mut c_void) -> c_int;
     EXIT = c"exit": unsafe extern "C-unwind" fn(c_int) -> !;
     EXIT_NOW = c"_exit": unsafe extern "C" fn(c_int) -> !;

@@ -3,6 +3,8 @@
 mod api;
 mod cupti;
 mod kokkos;
+mod loading;
+mod mpi;
 mod nvtx;
 pub mod ompt;
 mod rocm;
@@ -18,10 +20,12 @@ use crate::thread::shielded;
 pub fn at_load() {
     ompt::look_for_libgomp();
     rocm::withdraw_if_missing();
+    mpi::attach_if_loaded();
 }
 
 /// The recording has just been opened.
 pub fn note_gaps(process: &Process) {
+    mpi::note_gaps(process);
     ompt::note_gaps(process);
     rocm::note_if_in_use(process);
 }

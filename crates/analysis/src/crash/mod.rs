@@ -9,30 +9,24 @@ use std::os::unix::fs::MetadataExt;
 
 use wakeline_format::crash::{CRASH_FILE, Crash, STACK_FILE, TRACE_FILE, Trace};
 use wakeline_format::folder::ProcessFolder;
-use wakeline_format::{Error, json};
+use wakeline_format::json;
+use wakeline_format::metadata::Metadata;
 
 pub(crate) use self::address::explain;
 use self::modules::Modules;
 
-/// Works the backtrace out while the program's files are still as they were, and keeps only that.
-/// The copy of the stack goes, since anything may be in it.
-pub fn settle(folder: &ProcessFolder) -> Result<(), Error> {
-    if let Some(crash) = from_trace(folder) {
-        json::write(&folder.path().join(CRASH_FILE), &crash)?;
-        discard(folder);
-    }
-    Ok(())
-}
-
-/// For a trace that was left by a signal which the process went on to survive.
-pub fn discard(folder: &ProcessFolder) {
+/// Once the crash is in the metadata, or if the process went on to survive its signal. The copy of
+/// the stack must go, since anything may be in it.
+pub(crate) fn discard_trace(folder: &ProcessFolder) {
     for name in [STACK_FILE, TRACE_FILE] {
         let _ = fs::remove_file(folder.path().join(name));
     }
 }
 
-pub(crate) fn read(folder: &ProcessFolder) -> Option<Crash> {
-    json::read(&folder.path().join(CRASH_FILE)).ok().or_else(|| from_trace(folder))
+/// Working out a backtrace needs the program's files as they were.
+pub(crate) fn read(folder: &ProcessFolder, metadata: &Metadata) -> Option<Crash> {
+    let in_its_own_file = || json::read(&folder.path().join(CRASH_FILE)).ok();
+    metadata.crash.clone().or_else(in_its_own_file).or_else(|| from_trace(folder))
 }
 
 fn from_trace(folder: &ProcessFolder) -> Option<Crash> {

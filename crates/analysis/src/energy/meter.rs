@@ -2,10 +2,11 @@
 
 use std::ops::{AddAssign, Range};
 
+use serde::{Deserialize, Serialize};
 use wakeline_device::telemetry::Kind;
 
 /// Or watts.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Joules {
     pub gpu: f64,
     pub cpu: f64,

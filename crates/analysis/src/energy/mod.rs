@@ -7,10 +7,12 @@ mod meter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::path::Path;
 
 use wakeline_device::inventory::Device;
 use wakeline_device::telemetry::{Kind, State};
-use wakeline_format::folder::Recording;
+
+use wakeline_format::metadata::Devices;
 use wakeline_format::telemetry::{self, Sample};
 
 pub use self::meter::{Joules, Meter};
@@ -22,6 +24,10 @@ pub struct Telemetry {
     sensors: BTreeMap<String, Sensor>,
     usage: BTreeMap<u32, (u64, Usage)>,
     pub warnings: Vec<Warning>,
+    /// The folders of the machine's processes.
+    pub joined: BTreeSet<String>,
+    /// The newest, on `CLOCK_MONOTONIC` and in Unix time.
+    pub heartbeat: Option<(u64, u64)>,
 }
 
 struct Sensor {
@@ -32,39 +38,51 @@ struct Sensor {
     last_time: u64,
     is_estimate: bool,
     states: Vec<State>,
+    /// What supervisors before the present one had counted.
+    handed_over: f64,
 }
 
 /// A process, as far as energy goes.
-pub struct Consumer<'a> {
+pub struct Consumer {
     /// On `CLOCK_MONOTONIC`.
     pub life: Range<u64>,
-    pub devices: &'a [Device],
+    pub gpus: Gpus,
 }
 
-impl Consumer<'_> {
+/// Models by UUID.
+#[derive(Clone, Default)]
+pub struct Gpus(Vec<(String, Option<String>)>);
+
+impl Gpus {
     /// Where use was not traced, every GPU that the process could see counts.
+    pub fn used_among(devices: &Devices) -> Self {
+        let used = devices.read::<Device>().into_iter().filter(|it| it.used.unwrap_or(it.visible));
+        Self(used.filter_map(|device| Some((device.uuid?, device.name))).collect())
+    }
+}
+
+impl Consumer {
     fn uses(&self, name: &str, sensor: &Sensor) -> bool {
-        let is_used = |device: &Device| {
-            device.uuid.as_deref() == Some(name) && device.used.unwrap_or(device.visible)
-        };
-        sensor.kind != Kind::Gpu || self.devices.iter().any(is_used)
+        sensor.kind != Kind::Gpu || self.gpus.0.iter().any(|(uuid, _)| uuid == name)
     }
 }
 
 impl Telemetry {
-    pub fn read(recording: &Recording) -> Self {
+    pub fn read(path: &Path) -> Self {
         let mut all = Self::default();
-        for sample in telemetry::read::<Kind, State>(recording) {
+        for sample in telemetry::read::<Kind, State>(path) {
             let new = |kind| Sensor {
                 kind,
                 readings: Vec::new(),
                 last_time: 0,
                 is_estimate: false,
                 states: Vec::new(),
+                handed_over: 0.0,
             };
             match sample {
                 Sample::Energy { t, sensor, kind, joules, is_estimate } => {
                     let sensor = all.sensors.entry(sensor).or_insert_with(|| new(kind));
+                    let joules = joules + sensor.handed_over;
                     // A counter that has not moved has not been updated: no device draws nothing.
                     if sensor
                         .readings
@@ -84,6 +102,14 @@ impl Telemetry {
                         .insert(pid, (t, Usage { cpu_ns, sampled_at_ns: 0, peak_resident_bytes }));
                 }
                 Sample::Warning(warning) => all.warnings.push(warning),
+                Sample::Handover => {
+                    for sensor in all.sensors.values_mut() {
+                        sensor.handed_over =
+                            sensor.readings.last().map_or(0.0, |(_, joules)| *joules);
+                    }
+                }
+                Sample::Joined { folder } => _ = all.joined.insert(folder),
+                Sample::Heartbeat { t, unix_ns } => all.heartbeat = Some((t, unix_ns)),
             }
         }
         for sensor in all.sensors.values_mut() {
@@ -95,10 +121,15 @@ impl Telemetry {
         all
     }
 
+    /// `None` if there is no energy to share out.
+    pub fn sampled_until(&self) -> Option<u64> {
+        self.sensors.values().map(|sensor| sensor.last_time).max()
+    }
+
     /// As of the last sample in the process's life.
-    pub fn usage(&self, pid: u32, life: &Range<u64>) -> Option<Usage> {
-        let (time, usage) = self.usage.get(&pid).filter(|(time, _)| *time > life.start)?;
-        Some(Usage { sampled_at_ns: time - life.start, ..*usage })
+    pub fn usage(&self, pid: u32, start: u64) -> Option<Usage> {
+        let (time, usage) = self.usage.get(&pid).filter(|(time, _)| *time > start)?;
+        Some(Usage { sampled_at_ns: time - start, ..*usage })
     }
 
     /// The power that is charged to one of the consumers, over its life.
@@ -144,7 +175,7 @@ impl Telemetry {
 
     /// The whole run's, on the devices that some process used. With no process recorded, on those
     /// that the launcher could see.
-    pub fn of_run(&self, consumers: &[Consumer], warnings: &mut Vec<Warning>) -> Option<Energy> {
+    pub fn of_run(&self, consumers: &[Consumer], warnings: &mut Vec<Warning>) -> Vec<SensorEnergy> {
         let mut sensors = Vec::new();
         for (name, sensor) in self
             .sensors
@@ -158,9 +189,9 @@ impl Telemetry {
                 .map(|(first, last)| (last.1 - first.1, last.0 - first.0));
             let model = consumers
                 .iter()
-                .flat_map(|it| it.devices)
-                .find(|it| it.uuid.as_ref() == Some(name))
-                .and_then(|it| it.name.clone());
+                .flat_map(|it| &it.gpus.0)
+                .find(|(uuid, _)| uuid == name)
+                .and_then(|(_, model)| model.clone());
             let state = sensor.state();
             if let Some(state) = state.as_ref().filter(|state| state.throttled_samples > 0) {
                 let message = format!(
@@ -174,6 +205,7 @@ impl Telemetry {
             let (energy_j, mean_w) =
                 measured.map(|(joules, ns)| (joules, joules * 1e9 / ns as f64)).unzip();
             sensors.push(SensorEnergy {
+                host: None,
                 name: name.clone(),
                 kind: sensor.kind,
                 model,
@@ -183,12 +215,18 @@ impl Telemetry {
                 state,
             });
         }
-        let sum = |figure: fn(&SensorEnergy) -> Option<f64>| {
-            sensors.iter().filter_map(figure).reduce(|a, b| a + b)
-        };
-        let (energy_j, mean_w) = (sum(|it| it.energy_j), sum(|it| it.mean_w));
-        (!sensors.is_empty()).then_some(Energy { energy_j, mean_w, outside_j: None, sensors })
+        sensors
     }
+}
+
+/// `on_rows` is what the processes were charged.
+pub fn total(sensors: Vec<SensorEnergy>, on_rows: f64) -> Option<Energy> {
+    let sum = |figure: fn(&SensorEnergy) -> Option<f64>| {
+        sensors.iter().filter_map(figure).reduce(|a, b| a + b)
+    };
+    let (energy_j, mean_w) = (sum(|it| it.energy_j), sum(|it| it.mean_w));
+    let outside_j = energy_j.map(|total| (total - on_rows).max(0.0));
+    (!sensors.is_empty()).then_some(Energy { energy_j, mean_w, outside_j, sensors })
 }
 
 impl Sensor {

@@ -1,10 +1,11 @@
 //! The catalog stream: what the numbers in the other streams stand for.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use foldhash::HashSet;
 use wakeline_format::construct::{Construct, Origin};
-use wakeline_format::log::record::{Record, Text};
+use wakeline_format::log::record::{Record, Rendezvous, Text};
 use wakeline_format::log::{Log, Role, SiteId, SiteKind};
 
 use crate::report::{GpuFault, Warning};
@@ -18,6 +19,7 @@ pub struct Catalog {
     pub independent_queues: HashSet<u32>,
     pub fault: Option<GpuFault>,
     pub origins: BTreeMap<String, Origin>,
+    pub rendezvous: Vec<Rendezvous>,
 }
 
 #[derive(Clone)]
@@ -47,6 +49,11 @@ impl Site {
 }
 
 impl Catalog {
+    pub fn empty() -> &'static Self {
+        static EMPTY: LazyLock<Catalog> = LazyLock::new(Catalog::default);
+        &EMPTY
+    }
+
     pub fn read(log: &Log) -> Self {
         let mut catalog = Self::default();
         for stream in log.streams(Role::Catalog) {
@@ -128,6 +135,7 @@ impl Catalog {
             Record::IndependentQueue(independent) => {
                 _ = self.independent_queues.insert(independent.queue)
             }
+            Record::Rendezvous(it) => self.rendezvous.push(it),
             Record::DeviceFault(_, text) => {
                 let [error, description] = text.parts();
                 self.fault = Some(GpuFault { error, description, kernels: Vec::new() });

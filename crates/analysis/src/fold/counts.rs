@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use wakeline_device::counters::roofline;
 use wakeline_format::log::record::{Counted, Record};
-use wakeline_format::log::{Log, Role, SiteId, SiteKind};
+use wakeline_format::log::{Chunk, Log, SiteId, SiteKind};
 
 use super::catalog::Catalog;
 use super::tree::Tree;
 use crate::report::{Count, Kind, Roofline, Row};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Counts(Vec<Tally>);
 
+#[derive(Serialize, Deserialize)]
 struct Tally {
     counter: SiteId,
     rule: u32,
@@ -20,17 +22,14 @@ struct Tally {
     samples: u64,
 }
 
-/// Once all rows are known.
-pub fn add_late(log: &Log, tree: &mut Tree) {
-    let has_any = tree.catalog.has_device_counters();
-    for stream in log.streams(Role::Device).filter(|_| has_any) {
-        let mut cursor = log.read(&stream.chunks);
-        while let Some(record) = cursor.next_record() {
-            if let Record::CountedLate(late) = record
-                && let Some(row) = tree.row_of_site(late.site)
-            {
-                row.counts.add(late.counted);
-            }
+/// Of chunks of a device's stream, once the rows that they count for are known.
+pub fn add_late(log: &Log, chunks: &[Chunk], tree: &mut Tree) {
+    let mut cursor = log.read(if tree.catalog.has_device_counters() { chunks } else { &[] });
+    while let Some(record) = cursor.next_record() {
+        if let Record::CountedLate(late) = record
+            && let Some(row) = tree.row_of_site(late.site)
+        {
+            row.counts.add(late.counted);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use wakeline_format::log::record::{Await, Enqueue, EventSet, Launch, Record, Untimed};
 use wakeline_format::log::{Log, Role, SiteKind};
 
@@ -15,7 +16,7 @@ use crate::report::{GpuUse, Timing, Transfer};
 /// A launch is remembered for at least this many later ones, far more than a GPU's queues hold.
 const LAUNCHES_KEPT: usize = 200_000;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Devices {
     launches: u64,
     /// By correlation, in two generations. The older is dropped when the newer is full.
@@ -30,7 +31,7 @@ pub struct Devices {
     transfers: BTreeMap<u32, Transfer>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Launched {
     node: NodeId,
     landing: Landing,
@@ -41,7 +42,7 @@ struct Launched {
 }
 
 /// What a launch's operations add to.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Landing {
     /// The kernel, copy or fence that the launch was a part of.
     Label,
@@ -53,6 +54,7 @@ enum Landing {
     Children,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Usage {
     operations: u64,
     busy: u64,
@@ -139,6 +141,7 @@ impl Devices {
         &mut self,
         tree: &mut Tree,
         Scheduled { start, duration, operation, .. }: Scheduled,
+        swept: u64,
     ) -> Running {
         let unknown = Launched {
             node: ROOT,
@@ -182,6 +185,8 @@ impl Devices {
         });
         usage.operations += 1;
         usage.busy += end.saturating_sub(start.max(usage.last_end));
+        // Its record may have come only after the time in which it began was folded.
+        tree.node(node).hidden += end.min(swept).saturating_sub(start.max(usage.last_end));
         usage.last_end = usage.last_end.max(end);
 
         let Enqueue { context, queue } = launched

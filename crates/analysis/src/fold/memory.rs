@@ -6,18 +6,20 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use wakeline_format::log::record::{Allocate, Record};
-use wakeline_format::log::{Log, Role, SiteId};
+use wakeline_format::log::{Chunk, Log, SiteId};
 
 use super::catalog::Catalog;
 use crate::report::{Holding, Space};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Held {
     bytes: u64,
     count: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Label {
     name: String,
     space: usize,
@@ -27,47 +29,37 @@ struct Label {
     saved_for: u64,
 }
 
-struct Ledger<'a> {
-    catalog: &'a Catalog,
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
     /// With the number of each one's latest peak.
     spaces: Vec<(Space, u64)>,
     labels: HashMap<SiteId, Label>,
     live: HashMap<(u32, u64), Allocate>,
+    pub last_event: u64,
 }
 
-/// Also gives the time of the last event.
-pub fn spaces(log: &Log, catalog: &Catalog) -> (Vec<Space>, u64) {
-    let mut ledger = Ledger {
-        catalog,
-        spaces: Vec::new(),
-        labels: HashMap::default(),
-        live: HashMap::default(),
-    };
-    let mut last = 0;
-    for stream in log.streams(Role::Memory) {
-        let mut cursor = log.read(&stream.chunks);
+impl Ledger {
+    pub fn play(&mut self, log: &Log, chunks: &[Chunk], catalog: &Catalog) {
+        let mut cursor = log.read(chunks);
         while let Some(record) = cursor.next_record() {
             match record {
                 Record::Allocate(allocation) => {
-                    last = log.timebase.ns(allocation.time);
-                    ledger.free(allocation.origin, allocation.address);
-                    ledger.allocate(allocation, last);
+                    self.last_event = log.timebase.ns(allocation.time);
+                    self.free(catalog, allocation.origin, allocation.address);
+                    self.allocate(catalog, allocation, self.last_event);
                 }
                 Record::Free(free) => {
-                    last = log.timebase.ns(free.time);
-                    ledger.free(free.origin, free.address);
+                    self.last_event = log.timebase.ns(free.time);
+                    self.free(catalog, free.origin, free.address);
                 }
                 _ => {}
             }
         }
     }
-    (ledger.finish(), last)
-}
 
-impl Ledger<'_> {
-    fn allocate(&mut self, allocation: Allocate, time: u64) {
+    fn allocate(&mut self, catalog: &Catalog, allocation: Allocate, time: u64) {
         self.live.insert((allocation.origin, allocation.address), allocation);
-        let (held, (space, peak_number)) = self.about_to_change(allocation.site);
+        let (held, (space, peak_number)) = self.about_to_change(catalog, allocation.site);
         *held = Held { bytes: held.bytes.saturating_add(allocation.bytes), count: held.count + 1 };
         space.live_bytes = space.live_bytes.saturating_add(allocation.bytes);
         space.allocations += 1;
@@ -77,18 +69,22 @@ impl Ledger<'_> {
         }
     }
 
-    fn free(&mut self, origin: u32, address: u64) {
+    fn free(&mut self, catalog: &Catalog, origin: u32, address: u64) {
         if let Some(allocation) = self.live.remove(&(origin, address)) {
-            let (held, (space, _)) = self.about_to_change(allocation.site);
+            let (held, (space, _)) = self.about_to_change(catalog, allocation.site);
             *held =
                 Held { bytes: held.bytes.saturating_sub(allocation.bytes), count: held.count - 1 };
             space.live_bytes = space.live_bytes.saturating_sub(allocation.bytes);
         }
     }
 
-    fn about_to_change(&mut self, site: SiteId) -> (&mut Held, &mut (Space, u64)) {
+    fn about_to_change(
+        &mut self,
+        catalog: &Catalog,
+        site: SiteId,
+    ) -> (&mut Held, &mut (Space, u64)) {
         let label = self.labels.entry(site).or_insert_with(|| {
-            let [space, name] = self.catalog.site(site).parts();
+            let [space, name] = catalog.site(site).parts();
             let space =
                 self.spaces.iter().position(|(known, _)| known.space == space).unwrap_or_else(
                     || {
@@ -117,7 +113,7 @@ impl Ledger<'_> {
         (&mut label.now, space)
     }
 
-    fn finish(mut self) -> Vec<Space> {
+    pub fn finish(mut self) -> Vec<Space> {
         for label in self.labels.into_values() {
             let (space, peak_number) = &mut self.spaces[label.space];
             let at_peak = if label.saved_for == *peak_number { label.saved } else { label.now };

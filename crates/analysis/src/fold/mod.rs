@@ -1,6 +1,7 @@
 //! One process's log, folded into its totals.
 
 pub mod catalog;
+pub mod checkpoint;
 mod counts;
 mod device;
 mod memory;
@@ -14,27 +15,31 @@ mod tree;
 
 use std::cmp::Reverse;
 
-use wakeline_format::log::Log;
+use wakeline_format::log::{Log, Role};
 use wakeline_format::metadata::Metadata;
 
 use self::catalog::Catalog;
+use self::checkpoint::Checkpoint;
 use self::replay::Replay;
 use crate::energy::Meter;
 use crate::gaps;
 use crate::report::{End, Event, GpuFault, OpenSpans, Process, Timing, Warning};
 
 /// Wall time runs to `until` nanoseconds, or to the last event if that is later.
-pub fn fold(
+pub fn fold<'a>(
+    mut so_far: Checkpoint<'a>,
     log: &Log,
-    catalog: &Catalog,
+    catalog: &'a Catalog,
     metadata: &Metadata,
     end: End,
     until: u64,
     meter: Meter,
 ) -> (Process, Vec<Warning>) {
-    let (memory, last_allocation) = memory::spaces(log, catalog);
-    let mut replay = Replay::new(log, catalog, metadata.identity.pid, meter);
-    let (wall_ns, open) = replay.run(until.max(last_allocation));
+    so_far.attach(catalog, meter);
+    let Checkpoint { frontier, mut replay, mut ledger } = so_far;
+    log.streams(Role::Memory).for_each(|stream| ledger.play(log, &stream.chunks, catalog));
+    replay.play_log(log, metadata.identity.pid, None);
+    let (wall_ns, open) = replay.finish(until.max(ledger.last_event));
     let Replay {
         mut tree,
         devices,
@@ -96,40 +101,37 @@ pub fn fold(
     );
     gpus.extend(untraced);
     transfers.extend(untraced_transfers);
-    counts::add_late(log, &mut tree);
+    log.streams(Role::Device).for_each(|stream| counts::add_late(log, &stream.chunks, &mut tree));
     let (rows, tree) = totals::add_up(tree, &sweep.meter);
     let process = Process {
         host: metadata.host.clone(),
         pid: metadata.identity.pid,
         rank: metadata.rank,
-        job_size: ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"]
-            .iter()
-            .find_map(|name| metadata.environment.get(*name)?.parse().ok()),
+        ranks: metadata.ranks,
         command: metadata.command.clone(),
         started_unix_ns: metadata.started_unix_ns,
         wall_ns,
         lost_events: log.header.lost_events,
+        folded_until_ns: frontier.clock.map(|it| log.timebase.ns(it.ticks)),
+        fold_wait_ns: log.header.waited_ns,
+        marked_ns: tree.iter().filter(|node| node.count > 0).map(|node| node.wall_ns).sum(),
         end,
         open: own_open,
         open_elsewhere: open,
         threads: threads.len(),
-        crash: None,
         gpu_fault,
-        dumps: Vec::new(),
         sources: catalog.sources.clone(),
         declared: catalog.declared.clone(),
         devices: metadata.devices.read(),
         energy_j: rows.iter().filter_map(|row| row.energy_j).reduce(|a, b| a + b),
-        usage: None,
+
         gpus,
         transfers,
         rows,
         tree,
         events,
-        memory,
-        nan_checked: false,
-        first_nonfinite: None,
-        array_labels: Vec::new(),
+        memory: ledger.finish(),
+        ..Process::default()
     };
     (process, warnings)
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 use wakeline_format::log::record::{self, Await, Defer, Follows, Moved};
 
 use super::device::Devices;
@@ -12,7 +13,7 @@ use super::sweep::{Launcher, Running, Sweep, Wait};
 use super::tree::{NodeId, Tree};
 use crate::report::{GpuUse, Timing, Transfer};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Offloads {
     /// Those that have been deferred and have not finished.
     tasks: HashMap<u64, Task>,
@@ -23,6 +24,7 @@ pub struct Offloads {
     transfers: BTreeMap<u32, Transfer>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Task {
     parent: Parent,
     deferred_by: u32,
@@ -32,6 +34,7 @@ struct Task {
     region: Option<Region>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Region {
     node: NodeId,
     begin: u64,
@@ -40,7 +43,7 @@ struct Region {
     launch: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Usage {
     operations: u64,
     running: u32,

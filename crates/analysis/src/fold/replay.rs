@@ -5,21 +5,22 @@ use std::collections::BinaryHeap;
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use wakeline_format::clock::{ClockPair, Ticks};
 use wakeline_format::log::record::Record;
-use wakeline_format::log::{Cursor, Flag, Lane, Log, Role, SiteId, Stream};
+use wakeline_format::log::{Cursor, Flag, Lane, Log, Position, Role, SiteId, Stream};
 
-use super::catalog::Catalog;
 use super::device::Devices;
 use super::offload::Offloads;
-use super::schedule::Schedule;
+use super::schedule::{Played, Schedule, Scheduled};
 use super::stack::Stack;
-use super::sweep::{Position, Sweep, Wait};
+use super::sweep::{self, Sweep, Wait};
 use super::tree::{NodeId, ROOT, Tree};
-use crate::energy::Meter;
 
 /// How far an operation may be moved to follow its launch, in nanoseconds.
 const CLOCK_TOLERANCE: u64 = 1_000_000;
 
+#[derive(Default, Serialize, Deserialize)]
 pub struct Replay<'a> {
     pub tree: Tree<'a>,
     pub devices: Devices,
@@ -29,73 +30,58 @@ pub struct Replay<'a> {
     pub threads: Vec<Thread>,
     /// The thread whose time is the wall time.
     pub reference: Option<usize>,
-    log: &'a Log,
     pub sweep: Sweep,
+    played: Played,
     /// When each run of a section that has not stopped began.
     sections: HashMap<(NodeId, u32), Vec<u64>>,
     last_event: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Thread {
     pub id: u32,
+    stream: u32,
     stack: Stack,
     /// Whether the wait that it is in has returned an error.
     has_failed: bool,
     last_correlation: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct StrayPops {
     pub count: u64,
     /// The last region that had ended when the first of them came.
     pub first_after: Option<NodeId>,
 }
 
-impl<'a> Replay<'a> {
-    pub fn new(log: &'a Log, catalog: &'a Catalog, pid: u32, meter: Meter) -> Self {
-        let busyness =
-            |stream: &Stream| stream.chunks.iter().map(|chunk| chunk.bytes()).sum::<u64>();
-        let reference = log
-            .streams(Role::Thread)
-            .enumerate()
-            .max_by_key(|(_, it)| (it.thread == pid, busyness(it)));
-        Self {
-            tree: Tree::new(catalog),
-            devices: Devices::default(),
-            offloads: Offloads::default(),
-            marks: HashMap::default(),
-            stray_pops: StrayPops::default(),
-            threads: log
-                .streams(Role::Thread)
-                .map(|it| Thread {
-                    id: it.thread,
-                    stack: Stack::new(),
-                    has_failed: false,
-                    last_correlation: 0,
-                })
-                .collect(),
-            reference: reference.map(|(index, _)| index),
-            log,
-            sweep: Sweep::new(meter),
-            sections: HashMap::default(),
-            last_event: 0,
-        }
-    }
-
-    /// Returns the wall time, which is at least `until`, and what each thread had open at its end.
-    pub fn run(&mut self, until: u64) -> (u64, Vec<Vec<NodeId>>) {
-        let log = self.log;
-        let cursors = log.streams(Role::Thread).map(|stream| log.read(&stream.chunks));
+impl Replay<'_> {
+    /// Plays all of the log, or what comes before the horizon. Returns where each thread's stream is then.
+    pub fn play_log(
+        &mut self,
+        log: &Log,
+        pid: u32,
+        horizon: Option<ClockPair>,
+    ) -> Vec<(u32, Position)> {
+        let mut cursors = self.meet_threads(log, pid);
+        let is_due = |time: &Ticks| horizon.is_none_or(|horizon| *time <= horizon.ticks);
         if log.header.has(Flag::Interleaved) {
-            self.play_in_step(cursors.collect());
+            self.play_in_step(log, &mut cursors, horizon);
         } else {
-            for (thread, mut cursor) in cursors.enumerate() {
-                while let Some(record) = cursor.next_record() {
-                    self.play(thread, record);
+            for (thread, cursor) in &mut cursors {
+                while horizon.is_none() || cursor.next_time().is_some_and(|time| is_due(&time)) {
+                    let Some(record) = cursor.next_record() else { break };
+                    self.play(log, *thread, record);
                 }
             }
         }
+        let streams = log.streams(Role::Thread).zip(&mut cursors);
+        streams
+            .filter_map(|(stream, (_, cursor))| Some((stream.id, stream.position(cursor)?)))
+            .collect()
+    }
 
+    /// Returns the wall time, which is at least `until`, and what each thread had open at its end.
+    pub fn finish(&mut self, until: u64) -> (u64, Vec<Vec<NodeId>>) {
         let wall = until.max(self.last_event);
         self.advance(wall);
         for ((node, _), starts) in self.sections.drain() {
@@ -112,65 +98,102 @@ impl<'a> Replay<'a> {
         )
     }
 
-    fn play_in_step(&mut self, mut cursors: Vec<Cursor>) {
-        let timebase = self.log.timebase;
-        let next_time = |cursor: &mut Cursor| cursor.next_time().map(|time| timebase.ns(time));
-        let mut schedule = Schedule::new(self.log);
+    /// A cursor for each stream, with its place among the threads.
+    fn meet_threads<'a>(&mut self, log: &'a Log, pid: u32) -> Vec<(usize, Cursor<'a>)> {
+        let known: HashMap<_, _> =
+            self.threads.iter().map(|thread| thread.stream).zip(0..).collect();
+        let mut place_of = |stream: &Stream| {
+            known.get(&stream.id).copied().unwrap_or_else(|| {
+                let (id, stream, stack) = (stream.thread, stream.id, Stack::new());
+                self.threads.push(Thread {
+                    id,
+                    stream,
+                    stack,
+                    has_failed: false,
+                    last_correlation: 0,
+                });
+                self.threads.len() - 1
+            })
+        };
+        let streams: Vec<_> = log.streams(Role::Thread).map(|it| (place_of(it), it)).collect();
+        let busyness =
+            |stream: &Stream| stream.chunks.iter().map(|chunk| chunk.bytes()).sum::<u64>();
+        let best = streams.iter().max_by_key(|(_, it)| (it.thread == pid, busyness(it)));
+        self.reference = self.reference.or(best.map(|(place, _)| *place));
+        streams.into_iter().map(|(place, stream)| (place, log.read(&stream.chunks))).collect()
+    }
+
+    fn play_in_step(
+        &mut self,
+        log: &Log,
+        cursors: &mut [(usize, Cursor)],
+        horizon: Option<ClockPair>,
+    ) {
+        let last = horizon.map_or(Ticks(u64::MAX), |horizon| horizon.ticks);
+        let next_time = |cursor: &mut Cursor| {
+            cursor.next_time().filter(|time| *time <= last).map(|time| log.timebase.ns(time))
+        };
+        let mut schedule = Schedule::new(log, std::mem::take(&mut self.played), horizon);
         let mut waiting: BinaryHeap<_> = cursors
             .iter_mut()
             .zip(0..)
-            .filter_map(|(cursor, thread)| Some(Reverse((next_time(cursor)?, thread))))
+            .filter_map(|((_, cursor), index)| Some(Reverse((next_time(cursor)?, index))))
             .collect();
         let earliest = |waiting: &BinaryHeap<Reverse<(u64, usize)>>| {
             waiting.peek().map_or(u64::MAX, |next| next.0.0)
         };
         loop {
             let operation_start = schedule.next_start().unwrap_or(u64::MAX);
-            if operation_start < earliest(&waiting) {
-                self.start_operation(&mut schedule, !waiting.is_empty());
+            if operation_start < earliest(&waiting)
+                && let Some(next) = schedule.take()
+            {
+                let is_early = next.delay < CLOCK_TOLERANCE
+                    && self.devices.is_early(next.operation.correlation);
+                let by = next.delay.max(1000);
+                let is_near =
+                    |it: ClockPair| next.start + CLOCK_TOLERANCE > log.timebase.ns(it.ticks);
+                match is_early {
+                    true if !waiting.is_empty() => schedule.postpone(next, by),
+                    true if horizon.is_some_and(is_near) => schedule.hold_back(next),
+                    _ => self.start_operation(next),
+                }
                 continue;
             }
-            let Some(Reverse((_, thread))) = waiting.pop() else { break };
-            let (cursor, turn_ends) =
-                (&mut cursors[thread], operation_start.min(earliest(&waiting)));
+            let Some(Reverse((_, index))) = waiting.pop() else { break };
+            let ((thread, cursor), turn_ends) =
+                (&mut cursors[index], operation_start.min(earliest(&waiting)));
             while let Some(record) = cursor.next_record() {
-                self.play(thread, record);
-                if let Some(time) = next_time(cursor).filter(|time| *time > turn_ends) {
-                    waiting.push(Reverse((time, thread)));
+                self.play(log, *thread, record);
+                let Some(time) = next_time(cursor) else { break };
+                if time > turn_ends {
+                    waiting.push(Reverse((time, index)));
                     break;
                 }
             }
         }
+        self.played = schedule.finish();
     }
 
-    fn start_operation(&mut self, schedule: &mut Schedule, more_launches: bool) {
-        let Some(next) = schedule.take() else { return };
-        if more_launches
-            && next.delay < CLOCK_TOLERANCE
-            && self.devices.is_early(next.operation.correlation)
-        {
-            let by = next.delay.max(1000);
-            return schedule.postpone(next, by);
-        }
+    fn start_operation(&mut self, next: Scheduled) {
         self.advance(next.start);
-        let running = self.devices.start(&mut self.tree, next);
+        let running = self.devices.start(&mut self.tree, next, self.sweep.now);
         self.last_event = self.last_event.max(running.end);
         self.sweep.start(running);
     }
 
     fn advance(&mut self, until: u64) {
-        let nowhere = Position { node: ROOT, wait: None };
+        let nowhere = sweep::Position { node: ROOT, wait: None };
         let position =
             self.reference.map_or(nowhere, |thread| self.threads[thread].stack.position());
         self.sweep.advance(&mut self.tree, position, until);
     }
 
     #[inline(always)]
-    fn play(&mut self, thread: usize, record: Record) {
+    fn play(&mut self, log: &Log, thread: usize, record: Record) {
         let (Thread { stack, has_failed, last_correlation, .. }, tree) =
             (&mut self.threads[thread], &mut self.tree);
         let mut reach = |ticks, stack: &Stack, tree: &mut Tree| {
-            let time = self.log.timebase.ns(ticks);
+            let time = log.timebase.ns(ticks);
             self.last_event = self.last_event.max(time);
             if self.reference == Some(thread) {
                 self.sweep.advance(tree, stack.position(), time);
@@ -206,7 +229,7 @@ impl<'a> Replay<'a> {
             Record::Stopped(stopped) => {
                 let time = reach(stopped.time, stack, tree);
                 stack.abandon(tree, time);
-                if self.log.header.has(Flag::Interleaved) {
+                if log.header.has(Flag::Interleaved) {
                     self.advance(time);
                     self.offloads.end(&mut self.tree, &mut self.sweep, thread as u32, time);
                 }
@@ -254,13 +277,13 @@ impl<'a> Replay<'a> {
                 }
             }
             Record::EventSet(set) => self.devices.set_event(set),
-            other => self.play_openmp(thread, other),
+            other => self.play_openmp(log, thread, other),
         }
     }
 
-    fn play_openmp(&mut self, index: usize, record: Record) {
+    fn play_openmp(&mut self, log: &Log, index: usize, record: Record) {
         let (thread, timebase, stack) =
-            (index as u32, self.log.timebase, &mut self.threads[index].stack);
+            (index as u32, log.timebase, &mut self.threads[index].stack);
         match (record, stack.top()) {
             (Record::Defer(it), _) => {
                 self.last_event = self.last_event.max(timebase.ns(it.time));

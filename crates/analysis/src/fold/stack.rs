@@ -1,10 +1,12 @@
 //! The spans that one thread has open.
 
+use serde::{Deserialize, Serialize};
 use wakeline_format::log::{Lane, SiteId};
 
 use super::sweep::{Position, Wait};
 use super::tree::{NodeId, ROOT, Tree};
 
+#[derive(Serialize, Deserialize)]
 pub struct Stack {
     frames: Vec<Frame>,
     open_in_lane: [u32; Lane::COUNT],
@@ -15,7 +17,7 @@ pub struct Stack {
     pub last_region: Option<NodeId>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Frame {
     pub node: NodeId,
     pub site: SiteId,
@@ -26,7 +28,7 @@ pub struct Frame {
     pub begin: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Parent {
     pub node: NodeId,
     is_call: bool,

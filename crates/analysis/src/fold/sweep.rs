@@ -8,6 +8,7 @@
 //! its wall time goes.
 
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 use wakeline_format::log::record::Await;
 
 use super::tree::{NodeId, Tree};
@@ -20,7 +21,7 @@ pub struct Position<'a> {
     pub wait: Option<&'a Wait>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Wait {
     /// As in [`Await`], but never an event; or [`Wait::OWN_LAUNCHES`].
     pub scope: u32,
@@ -30,6 +31,7 @@ pub struct Wait {
     pub launch: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Running {
     pub end: u64,
     pub node: NodeId,
@@ -41,7 +43,7 @@ pub struct Running {
     pub launcher: Launcher,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Launcher {
     pub thread: u32,
     /// 0 outside any deferred task.
@@ -78,18 +80,16 @@ impl Wait {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Sweep {
-    now: u64,
+    pub now: u64,
     running: Vec<Running>,
+    #[serde(skip)]
     pub meter: Meter,
     pub awaited_tasks: HashSet<u64>,
 }
 
 impl Sweep {
-    pub fn new(meter: Meter) -> Self {
-        Self { meter, ..Self::default() }
-    }
     /// The sweep must have advanced to the operation's start.
     pub fn start(&mut self, operation: Running) {
         if operation.end > self.now {

@@ -154,7 +154,7 @@ fn empty_row(tree: &Tree, row: &tree::Row) -> Row {
         counted_kernels: None,
         roofline: None,
         location: row.location.clone(),
-        team: row.team.clone(),
+        team: row.team.as_ref().map(|teams| Box::new(teams.totals.clone())),
         offload: row.offload.clone(),
     }
 }

@@ -1,6 +1,7 @@
 //! The totals being gathered: one row for each name, and one node for each place where a row nests.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use wakeline_format::log::record::Operation;
 use wakeline_format::log::{SiteId, SiteKind};
 
@@ -10,10 +11,10 @@ use crate::distribution::Distribution;
 use crate::energy::Joules;
 use crate::report::{CopyEnds, Kind, Offload, Team};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RowId(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub u32);
 
 /// The root of the tree, whose own time is the row `(unmarked)`.
@@ -22,18 +23,23 @@ const UNMARKED: RowId = RowId(0);
 /// A program can launch a kernel with a new grid every time.
 const SHAPES_KEPT: usize = 16;
 
+#[derive(Serialize, Deserialize)]
 pub struct Tree<'a> {
+    #[serde(skip, default = "Catalog::empty")]
     pub catalog: &'a Catalog,
     pub rows: Vec<Row>,
     /// A parent comes before its children.
     pub nodes: Vec<Node>,
+    #[serde(skip)]
     row_by_name: HashMap<(String, Kind, u32), RowId>,
     row_by_site: HashMap<SiteId, RowId>,
     node_by_row: HashMap<(NodeId, RowId), NodeId>,
     /// For each site, the parent that it last came under, and its node there.
+    #[serde(skip)]
     last_place: Vec<Option<(NodeId, NodeId)>>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Row {
     pub name: String,
     pub kind: Kind,
@@ -44,18 +50,18 @@ pub struct Row {
     pub gpu: Option<Box<RowOnGpu>>,
     pub counts: Counts,
     pub location: Option<String>,
-    pub team: Option<Box<Team>>,
+    pub team: Option<Box<Teams>>,
     pub offload: Option<Box<Offload>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct RowOnGpu {
     pub operations: Distribution,
     /// A sample operation, with the count and the time of all that were launched like it.
     pub shapes: Vec<(Operation, u64, u64)>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Node {
     pub parent: NodeId,
     pub row: RowId,
@@ -69,6 +75,25 @@ pub struct Node {
     pub energy: Joules,
     /// What the GPUs drew while its operations ran.
     pub device_energy: f64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Teams {
+    pub totals: Team,
+    busiest_and_mean: (f64, f64),
+}
+
+impl Teams {
+    pub fn add(&mut self, threads: u64, ns: u64, work: u64, most_work: u64) {
+        let (team, (busiest, mean)) = (&mut self.totals, &mut self.busiest_and_mean);
+        team.threads = team.threads.max(threads);
+        team.work_ns = team.work_ns.saturating_add(work);
+        team.barrier_wait_ns =
+            team.barrier_wait_ns.saturating_add(ns.saturating_mul(threads).saturating_sub(work));
+        (*busiest, *mean) =
+            (*busiest + most_work as f64, *mean + work as f64 / threads.max(1) as f64);
+        team.imbalance = (*busiest / mean.max(1.0) - 1.0).max(0.0);
+    }
 }
 
 impl Node {
@@ -115,17 +140,34 @@ impl Row {
     }
 }
 
-impl<'a> Tree<'a> {
-    pub fn new(catalog: &'a Catalog) -> Self {
+impl Default for Tree<'_> {
+    fn default() -> Self {
         Self {
-            catalog,
+            catalog: Catalog::empty(),
             rows: vec![Row::new("(unmarked)".into(), Kind::Unmarked, 0)],
             nodes: vec![Node::new(ROOT, UNMARKED)],
             row_by_name: HashMap::default(),
             row_by_site: HashMap::default(),
             node_by_row: HashMap::default(),
-            last_place: vec![None; catalog.site_count()],
+            last_place: Vec::new(),
         }
+    }
+}
+
+impl<'a> Tree<'a> {
+    /// Before anything is added. An OpenMP construct's name may have changed since the last time.
+    pub fn attach(&mut self, catalog: &'a Catalog) {
+        (self.catalog, self.last_place) = (catalog, vec![None; catalog.site_count()]);
+        for (site, row) in &self.row_by_site {
+            if let Some(construct) =
+                catalog.construct(catalog.site(*site)).filter(|it| !it.origin.function.is_empty())
+            {
+                let row = &mut self.rows[row.0 as usize];
+                (row.name, row.location) = (construct.name(), construct.location());
+            }
+        }
+        let key = |row: &Row| (row.name.clone(), row.kind, row.context);
+        self.row_by_name = self.rows.iter().map(key).zip((0..).map(RowId)).collect();
     }
 
     #[inline]
@@ -215,6 +257,7 @@ impl<'a> Tree<'a> {
             SiteKind::Parallel => Kind::Parallel,
             SiteKind::Target => Kind::Target,
             SiteKind::TargetData => Kind::TargetData,
+            SiteKind::Mpi => Kind::Mpi,
             _ => Kind::Region,
         };
         let mut row = Row::new(site.name(), kind, site.context);

@@ -7,6 +7,9 @@ use super::units::{bytes, joules, time, watts};
 use crate::report::{Process, Report, SensorEnergy};
 use crate::selection::{Order, Selection};
 
+/// Enough for any one machine.
+const SENSORS_SHOWN: usize = 16;
+
 pub fn total_line(page: &mut Page, report: &Report) {
     if let Some((energy, power)) = report.energy.as_ref().and_then(|it| it.energy_j.zip(it.mean_w))
     {
@@ -42,8 +45,11 @@ pub fn section(
         return;
     }
     page.heading("Energy", "of whole devices, whoever else used them; ~ marks an estimate");
-    for sensor in sensors {
+    for sensor in sensors.iter().take(selection.limit().max(SENSORS_SHOWN)) {
         page.paragraph(PLAIN, "  ", &describe(sensor));
+    }
+    if let Some(unlisted @ 1..) = sensors.len().checked_sub(selection.limit().max(SENSORS_SHOWN)) {
+        page.line(PLAIN, &format!("  {}", super::more(unlisted)));
     }
     if matches!(selection.order, Order::Wall) {
         rows.sort_by(|a, b| b.energy_j.unwrap_or(0.0).total_cmp(&a.energy_j.unwrap_or(0.0)));
@@ -97,7 +103,8 @@ fn describe(sensor: &SensorEnergy) -> String {
         .model
         .as_ref()
         .map_or(sensor.name.clone(), |model| format!("{model} ({:.12})", sensor.name));
-    format!("{name}: {}", facts.join(", "))
+    let host = sensor.host.as_ref().map_or(String::new(), |host| format!("{host}, "));
+    format!("{host}{name}: {}", facts.join(", "))
 }
 
 pub fn usage_line(page: &mut Page, process: &Process) {

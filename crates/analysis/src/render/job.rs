@@ -3,7 +3,8 @@
 use super::ending::{path, verdict};
 use super::more;
 use super::page::{BAD, BOLD, CAUTION, DIM, PLAIN, Page, Table, brief};
-use super::units::{count, counted, time};
+use super::units::{count, counted, percent, time};
+use crate::clocks::HostClock;
 use crate::job::{Job, JobRow, Place, Spread};
 use crate::report::{End, Kind};
 use crate::selection::Selection;
@@ -24,13 +25,25 @@ pub fn overview(page: &mut Page, job: &Job) {
         places(page, job);
     }
     if job.missing.count() > 0 {
-        let cure = "A rank on another node needs a `wakeline run` and a folder of its own.";
+        let cure = "For ranks on other nodes, put `wakeline run` after the launcher, with -o on a shared file system.";
         page.paragraph(CAUTION, "Not recorded: ", &format!("{}. {cure}", job.missing));
     }
     if job.programs.len() > 1 {
         for program in job.programs.iter().take(GROUPS_SHOWN) {
             page.paragraph(PLAIN, "  ", &format!("{} ran {}", program.ranks, program.program));
         }
+    }
+    if let Some(mpi) = &job.mpi {
+        let text = format!(
+            "{} on average, which is {}; from {} on rank {} to {} on rank {}.",
+            time(mpi.mean_ns),
+            percent(mpi.mean_ns, job.wall.mean_ns),
+            time(mpi.min_ns),
+            mpi.min_rank,
+            time(mpi.max_ns),
+            mpi.max_rank
+        );
+        page.paragraph(BOLD, "In MPI: ", &text);
     }
     if let Some(JobRow { name, wall, .. }) = &job.holding_up {
         let (name, excess, rank) = (brief(name), time(wall.excess_ns()), wall.max_rank);
@@ -39,12 +52,25 @@ pub fn overview(page: &mut Page, job: &Job) {
     }
 }
 
-fn places(page: &mut Page, job: &Job) {
-    let has_first = |place: &&Place| {
-        let holds =
-            |rank| place.ranks.0.iter().any(|(first, last)| (*first..=*last).contains(&rank));
-        job.first_failed.is_some_and(holds)
+pub fn clocks(page: &mut Page, clocks: &[HostClock]) {
+    let (hosts, errors) =
+        (counted(clocks.len() as u64, "host"), clocks.iter().map(|it| it.error_ns));
+    let text = match (errors.clone().filter(Option::is_none).count(), errors.max().flatten()) {
+        (_, None) => return,
+        (0, Some(error)) => format!(
+            "The clocks of {hosts} are aligned by the program's collectives, to within {}.",
+            time(error)
+        ),
+        (loose, _) => format!(
+            "The clocks of {loose} of {hosts} are aligned only by their time of day, with an unknown error."
+        ),
     };
+    page.line(DIM, &text);
+}
+
+fn places(page: &mut Page, job: &Job) {
+    let first = job.first_failed.and_then(|rank| job.place_of(rank));
+    let has_first = |place: &&Place| first.is_some_and(|first| first.ranks == place.ranks);
     let (first, others): (Vec<_>, Vec<_>) = job.places.iter().partition(has_first);
     for place in first.into_iter().chain(others).take(GROUPS_SHOWN) {
         let inside = match (place.open.is_empty(), place.end) {

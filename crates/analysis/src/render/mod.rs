@@ -39,10 +39,11 @@ pub fn report(report: &Report, selection: &Selection) -> String {
     if let Some(job) = &report.job {
         page.line(BOLD, &command(&report.command));
         job::overview(&mut page, job);
+        job::clocks(&mut page, &report.clocks);
         job::rows(&mut page, job, selection);
         page.heading("One rank in full", "choose another with --rank");
     }
-    let in_full = if report.job.is_some() { 1 } else { PROCESSES_IN_FULL };
+    let in_full = how_many_in_full(report);
     for (index, process) in processes.iter().take(in_full).enumerate() {
         if index > 0 {
             page.blank();
@@ -51,6 +52,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         page.line(DIM, &about(process));
         energy::usage_line(&mut page, process);
         ending::of_process(&mut page, process);
+        folding(&mut page, process);
         if index == 0 {
             ending::of_run(&mut page, report);
             warnings(&mut page, report);
@@ -118,11 +120,37 @@ pub fn summary(report: &Report, recording: &Path) -> String {
     page.finish()
 }
 
+/// Their places in the report.
+pub(crate) fn shown_in_full(report: &Report) -> Vec<usize> {
+    let place = |shown: &&Process| report.processes.iter().position(|it| std::ptr::eq(it, *shown));
+    most_telling_first(report).iter().take(how_many_in_full(report)).filter_map(place).collect()
+}
+
+fn how_many_in_full(report: &Report) -> usize {
+    if report.job.is_some() { 1 } else { PROCESSES_IN_FULL }
+}
+
+fn folding(page: &mut Page, process: &Process) {
+    if let Some(until) = process.folded_until_ns {
+        let waited = match process.fold_wait_ns {
+            0 => "never waited".into(),
+            ns => format!("waited {}", units::time(ns)),
+        };
+        let until = units::time(until);
+        page.line(
+            DIM,
+            &format!(
+                "Events before {until} are kept only as totals. The program {waited} for that."
+            ),
+        );
+    }
+}
+
 /// Those that failed come first, then those with the most to show. One rank leads and stands for all.
 fn most_telling_first(report: &Report) -> Vec<&Process> {
     let mut processes: Vec<_> = report.processes.iter().collect();
     processes.sort_by_cached_key(|process| {
-        (!ending::failed(process), process.rank, std::cmp::Reverse(process.marked_ns()))
+        (!ending::failed(process), process.rank, std::cmp::Reverse(process.marked_ns))
     });
     let Some(job) = &report.job else { return processes };
     let ranks = by_rank(&report.processes);
@@ -147,6 +175,7 @@ fn about(process: &Process) -> String {
         }
         ("openmp", _) => "OpenMP".into(),
         ("rocm", Some(version)) => format!("rocprofiler-sdk {version}"),
+        ("mpi", Some(version)) => version.clone(),
         ("api", _) => "wakeline.h".into(),
         (name, Some(version)) => format!("{} {version}", name.to_uppercase()),
         (name, None) => name.to_uppercase(),

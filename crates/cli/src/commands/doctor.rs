@@ -95,13 +95,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 fn trial() -> Result<(Verdict, &'static str, String)> {
     let name = format!(".wakeline-doctor-{}", std::process::id());
     let record = |parent: &Path| {
-        let options = Options {
-            output: Some(parent.join(&name)),
-            force: false,
-            gpu: Gpu::Off,
-            keeps_stdout: true,
-            counters: Default::default(),
-        };
+        let options =
+            Options { output: Some(parent.join(&name)), ..Options::for_a_trial(Gpu::Off) };
         supervisor::record(
             std::env::current_exe()?,
             &[solver::NAME.into(), solver::TRIAL.into()],

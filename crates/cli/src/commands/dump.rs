@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use wakeline_analysis::arrays::slice::Slice;
 use wakeline_analysis::arrays::values::Reader;
 use wakeline_analysis::arrays::{self, Dump, Dumps};
+use wakeline_analysis::job::Ranks;
 use wakeline_analysis::{render, wishes};
 use wakeline_format::element::Order;
 use wakeline_format::folder::Recording;
@@ -29,6 +30,9 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Only this rank's dumps
+    #[arg(long)]
+    rank: Option<u32>,
     /// Take the array from this dump of the list [default: the newest that has it]
     #[arg(long, value_name = "N", requires = "label")]
     number: Option<usize>,
@@ -55,6 +59,17 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let recording = Recording::open(&arguments.recording)?;
     let wishes = recording.run()?.wishes;
     let mut dumps = arrays::list(&recording)?;
+    if let Some(rank) = arguments.rank.filter(|_| !dumps.dumps.is_empty()) {
+        let mut known: Vec<_> = dumps.dumps.iter().filter_map(|dump| dump.rank).collect();
+        known.dedup();
+        ensure!(!known.is_empty(), "no process with a rank has dumped arrays. Leave out --rank");
+        ensure!(
+            known.contains(&rank),
+            "rank {rank} dumped no arrays. There are those of {}",
+            Ranks::from_ascending(known)
+        );
+        dumps.dumps.retain(|dump| dump.rank == Some(rank));
+    }
     if dumps.dumps.is_empty() && (!arguments.json || arguments.label.is_some()) {
         let why = match dumps.warnings.first() {
             Some(warning) => warning.message.trim_end_matches('.'),

@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use wakeline_analysis::job::{Ranks, by_rank};
+
 use wakeline_analysis::report::Report;
 use wakeline_analysis::selection::{Order, Selection};
-use wakeline_analysis::{analyse, render};
+use wakeline_analysis::{Roster, Scope, render};
 use wakeline_format::folder::Recording;
 
 use super::follow::follow;
 use crate::output;
+use crate::progress::Progress;
 
 pub const DEFAULT_TOP: usize = 20;
 
@@ -94,24 +95,31 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
 /// Of the processes that were asked for.
 fn read(arguments: &Arguments) -> Result<Report> {
-    let mut report = analyse(&Recording::open(&arguments.recording)?)?;
-    if let Some(pid) = arguments.pid {
-        let known: Vec<_> =
-            report.processes.iter().take(20).map(|process| process.pid.to_string()).collect();
-        report.processes.retain(|process| process.pid == pid);
-        if report.processes.is_empty() {
-            bail!("no process {pid} was recorded. Give --pid one of: {}", known.join(", "));
-        }
-        report.job = None;
+    let roster = Roster::read(&Recording::open(&arguments.recording)?)?;
+    check_choice(&roster, arguments.rank, arguments.pid)?;
+    let progress = Progress::new("Reading logs");
+    let tell = |logs| progress.advance(1, logs);
+    Ok(roster.analyse(Scope {
+        rank: arguments.rank,
+        pid: arguments.pid,
+        is_for_text: !arguments.json,
+        deadline: None,
+        progress: (!arguments.follow).then_some(&tell),
+    }))
+}
+
+fn check_choice(roster: &Roster, rank: Option<u32>, pid: Option<u32>) -> Result<()> {
+    if let Some(pid) = pid.filter(|pid| roster.pids().all(|known| known != *pid)) {
+        let known: Vec<_> = roster.pids().take(20).map(|pid| pid.to_string()).collect();
+        bail!("no process {pid} was recorded. Give --pid one of: {}", known.join(", "));
     }
-    if let Some(rank) = arguments.rank {
-        let known = Ranks::from_ascending(by_rank(&report.processes).into_keys());
-        report.processes.retain(|process| process.rank == Some(rank));
-        match (report.processes.is_empty(), known.count()) {
-            (true, 0) => bail!("no recorded process has a rank. Choose one with --pid instead"),
-            (true, _) => bail!("rank {rank} was not recorded. The recording has {known}"),
-            (false, _) => report.job = None,
+    match (rank, roster.ranks()) {
+        (Some(_), known) if known.count() == 0 => {
+            bail!("no recorded process has a rank. Choose one with --pid instead")
         }
+        (Some(rank), known) if !known.contains(rank) => {
+            bail!("rank {rank} was not recorded. The recording has {known}")
+        }
+        _ => Ok(()),
     }
-    Ok(report)
 }

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use wakeline_analysis::{analyse, render};
+use wakeline_analysis::{Roster, Scope, render};
 
 use crate::launch::program;
 use crate::output;
@@ -38,7 +39,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         &arguments.options,
         arguments.arrays.into_wishes()?,
     )?;
-    if !arguments.quiet {
+    if !arguments.quiet && finished.is_spokesman {
         // Even a bug in the summary must not change the program's status.
         let _ = std::panic::catch_unwind(|| summarise(&finished));
     }
@@ -46,8 +47,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn summarise(Finished { recording, .. }: &Finished) {
-    match analyse(recording) {
-        Ok(report) => output::remark(&render::summary(&report, recording.root())),
+    /// While a failed rank's supervisor lives, the launcher lets the others run on.
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let scope =
+        Scope { is_for_text: true, deadline: Some(Instant::now() + PATIENCE), ..Scope::default() };
+    match Roster::read(recording) {
+        Ok(roster) => output::remark(&render::summary(&roster.analyse(scope), recording.root())),
         // The supervisor has already said that the folder is gone.
         Err(why) if why.is_not_found() => {}
         Err(why) => output::complain(&why),

@@ -134,13 +134,8 @@ fn record(device: &Device, counter: Option<&str>) -> Result<Report> {
         counters: counter.map(String::from).into_iter().collect(),
         ..CounterOptions::default()
     };
-    let options = Options {
-        output: Some(folder.path().into()),
-        force: false,
-        gpu: Gpu::On,
-        keeps_stdout: true,
-        counters,
-    };
+    let options =
+        Options { output: Some(folder.path().into()), counters, ..Options::for_a_trial(Gpu::On) };
     let command = [WORKLOAD.into(), device.vendor.as_str().into()];
     Ok(analyse(
         &supervisor::record(std::env::current_exe()?, &command, &options, Default::default())?

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fs::{self, DirBuilder, File};
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -15,9 +16,9 @@ use wakeline_format::text::shown;
 
 /// A library that is built into the command.
 #[derive(Clone, Copy)]
-struct Embedded {
-    name: &'static str,
-    bytes: &'static [u8],
+struct Embedded<'a> {
+    name: &'a str,
+    bytes: &'a [u8],
 }
 
 const NAME: &str = "libwakeline.so";
@@ -52,6 +53,12 @@ pub fn on_disk() -> Result<PathBuf> {
 /// What AMD's SDK loads, to be led to the agent.
 pub fn rocm_tool() -> Result<PathBuf> {
     in_a_cache(ROCM_TOOL)
+}
+
+/// A small file, where other nodes find it if they find the agent.
+pub fn beside_it(name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    let name = format!("{:016x}-{name}", foldhash::quality::FixedState::default().hash_one(bytes));
+    in_a_cache(Embedded { name: &name, bytes })
 }
 
 fn in_a_cache(library: Embedded) -> Result<PathBuf> {

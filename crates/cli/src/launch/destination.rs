@@ -1,11 +1,16 @@
 //! Making the folder that a run records into, without ever costing the user a file.
 
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use wakeline_format::Error;
 use wakeline_format::folder::{Occupant, ProcessFolder, Recording};
 use wakeline_format::metadata::Run;
+use wakeline_format::muster::Muster;
+use wakeline_format::telemetry::{self, Sample};
 use wakeline_format::text::shown;
 
 pub struct Destination {
@@ -22,49 +27,139 @@ pub fn create(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> R
             Recording::reserve_default(program).map_err(|why| unwritable(Path::new("."), why))?
         }
     };
-    match Recording::occupant(&folder).map_err(|why| unwritable(&folder, why))? {
-        Occupant::Nothing => {}
-        Occupant::Other if force => {
-            bail!("{}; --force replaces only recordings", Error::Occupied(folder))
+    match vacancy(&folder, force, None)? {
+        Some(earlier) => {
+            Ok(Destination { replaced: Some(replaceable(&earlier)?), recording: earlier })
         }
-        Occupant::Other => bail!(Error::Occupied(folder)),
-        Occupant::Recording(earlier) => {
-            if let Some(pid) = running_process(&earlier) {
-                bail!(
-                    "{} is still being recorded by process {pid}. Wait for it, or give -o another folder",
-                    shown(&folder)
-                );
-            }
-            if !force {
-                bail!(
-                    "{} holds an earlier recording. Give -o another folder, or --force to replace it",
-                    shown(&folder)
-                );
-            }
-            let writable = rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK)
-                .map_err(|why| Error::at(&folder)(why.into()));
-            let replaced = writable
-                .and_then(|()| earlier.processes())
-                .map_err(|why| unwritable(&folder, why))?;
-            return Ok(Destination { recording: earlier, replaced: Some(replaced) });
-        }
+        None => Ok(Destination {
+            recording: Recording::create(&folder, run).map_err(|why| unwritable(&folder, why))?,
+            replaced: None,
+        }),
     }
-    let recording = Recording::create(&folder, run).map_err(|why| unwritable(&folder, why))?;
-    Ok(Destination { recording, replaced: None })
 }
 
-fn running_process(recording: &Recording) -> Option<u32> {
+/// For one of many supervisors, which all come to the same folder. `run` names their job.
+pub fn join(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> Result<Recording> {
+    /// For another rank to delete a large recording.
+    const PATIENCE: Duration = Duration::from_secs(300);
+    let (name, start, mut number) = (Recording::default_name(program), Instant::now(), 1);
+    loop {
+        let default = if number == 1 { name.clone() } else { format!("{name}.{number}") };
+        let path = folder.unwrap_or(Path::new(&default));
+        let joined = match vacancy(path, force && folder.is_some(), run.job.as_deref()) {
+            Ok(None) => Recording::create_new(path, run).map_err(|why| unwritable(path, why))?,
+            Ok(Some(recording)) if is_of(&recording, run.job.as_deref()) => Some(recording),
+            Ok(Some(earlier)) => take_over(earlier, run)?,
+            Err(_) if folder.is_none() && path.symlink_metadata().is_ok() => {
+                number += 1;
+                continue;
+            }
+            Err(why) => return Err(why),
+        };
+        match joined {
+            Some(recording) => return Ok(recording),
+            None if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(20)),
+            None => bail!(
+                "another rank began to replace {} and never finished. Give -o another folder",
+                shown(path)
+            ),
+        }
+    }
+}
+
+/// `None` for a folder that is new or empty. Else the recording there, which is this job's or is to be replaced.
+fn vacancy(folder: &Path, force: bool, job: Option<&str>) -> Result<Option<Recording>> {
+    match Recording::occupant(folder).map_err(|why| unwritable(folder, why))? {
+        Occupant::Nothing => Ok(None),
+        Occupant::Other if force => {
+            bail!("{}; --force replaces only recordings", Error::Occupied(folder.into()))
+        }
+        Occupant::Other => bail!(Error::Occupied(folder.into())),
+        Occupant::Recording(earlier) if force || is_of(&earlier, job) => Ok(Some(earlier)),
+        Occupant::Recording(earlier) => {
+            // That reads a file of each process, which is too much for each of thousands of ranks.
+            if job.is_none() {
+                ensure_ended(&earlier)?;
+            }
+            let whose = if job.is_some() { "another job's" } else { "an earlier" };
+            bail!(
+                "{} holds {whose} recording. Give -o another folder, or --force to replace it",
+                shown(folder)
+            )
+        }
+    }
+}
+
+/// Names of jobs come round again, so one that has ended is another.
+fn is_of(recording: &Recording, job: Option<&str>) -> bool {
+    job.is_some() && recording.run().is_ok_and(|run| run.job.as_deref() == job && run.end.is_none())
+}
+
+/// One rank does it. The others get `None`, and look again.
+fn take_over(recording: Recording, run: &Run) -> Result<Option<Recording>> {
+    let (root, job) = (recording.root(), run.job.as_deref());
+    let claim = root.join(format!("{}.draft", job.unwrap_or_default()));
+    match File::create_new(&claim) {
+        Err(why) if why.kind() == ErrorKind::AlreadyExists => return Ok(None),
+        created => created.map_err(|why| unwritable(root, Error::at(root)(why)))?,
+    };
+    let replace = || {
+        if !is_of(&recording, job) {
+            let earlier = replaceable(&recording)?;
+            forget(&recording, &[])?;
+            recording.write_run(run)?;
+            earlier.iter().try_for_each(ProcessFolder::remove)?;
+        }
+        anyhow::Ok(())
+    };
+    let replaced = replace();
+    let _ = fs::remove_file(claim);
+    replaced.map(|()| Some(recording))
+}
+
+/// Deletes those processes, and whatever else an earlier run has left.
+pub fn forget(recording: &Recording, processes: &[ProcessFolder]) -> Result<(), Error> {
+    recording.remove_telemetry();
+    Muster(recording).clear();
+    processes.iter().try_for_each(ProcessFolder::remove)
+}
+
+fn replaceable(earlier: &Recording) -> Result<Vec<ProcessFolder>> {
+    ensure_ended(earlier)?;
+    let writable = rustix::fs::access(earlier.root(), rustix::fs::Access::WRITE_OK);
+    let writable = writable.map_err(|why| Error::at(earlier.root())(why.into()));
+    writable.and_then(|()| earlier.processes()).map_err(|why| unwritable(earlier.root(), why))
+}
+
+fn ensure_ended(recording: &Recording) -> Result<()> {
+    let (name, run) = (shown(recording.root()), recording.run().unwrap_or_default());
     let recorded = recording
         .processes()
         .unwrap_or_default()
         .into_iter()
         .filter_map(|folder| folder.metadata().ok());
-    let program = recording.run().ok().and_then(|run| run.program);
-    recorded
+    let launched: Vec<_> =
+        Muster(recording).present().chain([run.clone()]).filter_map(|run| run.program).collect();
+    if let Some(it) = recorded
         .map(|metadata| metadata.identity)
-        .chain(program)
+        .chain(launched.clone())
         .find(|it| it.is_running())
-        .map(|it| it.pid)
+    {
+        bail!(
+            "{name} is still being recorded by process {}. Wait for it, or give -o another folder",
+            it.pid
+        );
+    }
+    let is_fresh = |sample| matches!(sample, Sample::<(), ()>::Heartbeat { unix_ns, .. } if telemetry::is_fresh(unix_ns));
+    if run.end.is_none()
+        && launched.iter().any(|it| !it.is_local())
+        && telemetry::paths(recording).iter().any(|path| telemetry::read(path).any(is_fresh))
+    {
+        bail!(
+            "{name} was being recorded on another machine a moment ago. Wait for that to end, or give -o another folder"
+        );
+    }
+    Ok(())
 }
 
 fn unwritable(folder: &Path, why: Error) -> anyhow::Error {

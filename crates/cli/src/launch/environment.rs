@@ -12,8 +12,8 @@ use wakeline_format::channel::Briefing;
 use wakeline_format::metadata::Warning;
 use wakeline_format::text::shown;
 use wakeline_format::variables::{
-    ARRAYS, COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OPENMP_TOOLS, OUTPUT,
-    ROCM_TOOL,
+    COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OPENMP_TOOLS, OUTPUT,
+    ROCM_TOOL, SUPERVISOR,
 };
 
 use super::{agent, rocm};
@@ -55,10 +55,22 @@ impl Environment {
         self.set(OUTPUT, std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
     }
 
-    pub fn brief(&mut self, briefing: Option<&Briefing>) {
-        match briefing {
-            Some(briefing) => self.set(ARRAYS, briefing.encode()),
-            None => self.unset(ARRAYS),
+    pub fn brief(&mut self, briefing: &Briefing) {
+        self.set(SUPERVISOR, briefing.encode());
+    }
+
+    /// Open MPI's launcher gives ranks on other nodes only the variables that it is told to. A file
+    /// of its options says so without disturbing the user's own `-x` or `mca_base_env_list`.
+    pub fn forward_through(&mut self, launcher: &Path) {
+        const OPTIONS_FILE: &str = "OMPI_MCA_mca_base_envar_file_prefix";
+        if launcher.canonicalize().is_ok_and(|path| path.ends_with("orterun"))
+            && env::var_os(OPTIONS_FILE).is_none()
+        {
+            let set = self.changes.iter().filter(|(_, value)| value.is_some());
+            let options: String = set.map(|(variable, _)| format!("-x {variable}\n")).collect();
+            if let Ok(path) = agent::beside_it("open-mpi.conf", options.as_bytes()) {
+                self.set(OPTIONS_FILE, path);
+            }
         }
     }
 

@@ -7,5 +7,6 @@ pub mod destination;
 pub mod environment;
 mod errand;
 pub mod inventory;
+pub mod job;
 pub mod program;
 pub mod rocm;

@@ -3,25 +3,35 @@
 //! One read of a GPU's energy takes milliseconds, which is why the program's threads never do it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wakeline_device::Problem;
 use wakeline_device::inventory::Device;
 use wakeline_device::telemetry::{self, Kind, Sensor, State};
-use wakeline_format::clock::monotonic_ns;
-use wakeline_format::folder::Recording;
+use wakeline_format::channel;
+use wakeline_format::clock::{monotonic_ns, unix_ns};
 use wakeline_format::identity::Identity;
 use wakeline_format::metadata::Warning;
-use wakeline_format::telemetry::{Sample, Writer};
+use wakeline_format::telemetry::{HEARTBEAT, Sample, append};
 
-/// Twice the period of NVIDIA's counter, so that each sample finds it moved.
+use super::descriptors;
+use super::desk::Desk;
+
+/// Twice the period of NVIDIA's counter, so that each sample finds it moved. To keep the file of a
+/// long run small, it grows to this share of the time so far, up to the longest.
 const PERIOD: Duration = Duration::from_millis(200);
+const PERIODS_PER_RUN: u32 = 5000;
+const LONGEST_PERIOD: Duration = Duration::from_secs(2);
 /// State, processes and GPUs that are not in use are looked at once in this many periods.
 const SLOW_EVERY: u64 = 5;
 
 pub struct Sampler {
+    devices: Vec<Device>,
+    post: Post,
     sensors: Vec<Box<dyn Sensor>>,
     /// Taken and not yet written.
     samples: Vec<Sample<Kind, State>>,
@@ -31,58 +41,97 @@ pub struct Sampler {
     gpus_in_use: BTreeSet<String>,
 }
 
+/// Of a job's supervisors on one machine, one reads the sensors. It is whoever has bound a socket's
+/// name, which comes free however that one ends.
+enum Post {
+    Alone,
+    Waiting { name: String },
+    Held { _name: UnixListener },
+}
+
 pub struct Running {
     stop: Sender<()>,
     thread: JoinHandle<()>,
 }
 
 impl Sampler {
-    /// Takes the first sample, so it is called just before the program starts.
-    pub fn new(devices: &[Device]) -> Self {
-        let mut problems = Vec::new();
-        let sensors = telemetry::sensors(devices, &mut problems);
+    /// Takes the first sample, so it is called just before the program starts. Those that share a
+    /// machine give the same `post`.
+    pub fn new(devices: &[Device], post: Option<String>) -> Self {
         let mut sampler = Self {
-            sensors,
+            devices: devices.into(),
+            post: post.map_or(Post::Alone, |name| Post::Waiting { name }),
+            sensors: Vec::new(),
             samples: Vec::new(),
             warned: BTreeSet::new(),
             processes: HashMap::new(),
             gpus_in_use: BTreeSet::new(),
         };
-        sampler.warn(problems);
-        sampler.read_energy(true);
+        match sampler.post {
+            Post::Alone => sampler.open_sensors(),
+            _ => sampler.apply_for_post(),
+        }
         sampler
     }
 
     /// The caller has all signals blocked, and the thread inherits that.
-    pub fn start(mut self, recording: Recording) -> Option<Running> {
+    pub fn start(mut self, desk: Arc<Desk>) -> Option<Running> {
         let (stop, stopped) = mpsc::channel();
         let work = move || {
-            let mut writer = None;
-            let mut write = |samples: Vec<_>| {
-                // With no room for them, samples are dropped, and the energy covers less of the run.
-                if !samples.is_empty()
-                    && let Ok(writer) = writer.get_or_insert_with(|| Writer::create(&recording))
-                {
-                    let _ = writer.append(&samples);
-                }
-            };
+            let (start, mut next_heartbeat, mut next_look) =
+                (Instant::now(), Duration::ZERO, Duration::ZERO);
             for round in 0.. {
-                write(std::mem::take(&mut self.samples));
-                if stopped.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout) {
+                self.write(&desk);
+                let period = (start.elapsed() / PERIODS_PER_RUN).clamp(PERIOD, LONGEST_PERIOD);
+                if stopped.recv_timeout(period) != Err(RecvTimeoutError::Timeout) {
                     break;
+                }
+                self.apply_for_post();
+                if !matches!(self.post, Post::Waiting { .. }) && start.elapsed() >= next_heartbeat {
+                    next_heartbeat = start.elapsed() + HEARTBEAT;
+                    self.samples.push(Sample::Heartbeat { t: monotonic_ns(), unix_ns: unix_ns() });
                 }
                 // A short run should not have to wait a second for its first look.
                 let is_slow_round = round < SLOW_EVERY || round % SLOW_EVERY == 0;
                 if is_slow_round {
-                    self.read_processes(&recording);
+                    // Only a process's last figures are reported, and a machine may have hundreds.
+                    let wants_usage = start.elapsed() >= next_look;
+                    next_look = if wants_usage { start.elapsed().mul_f64(1.01) } else { next_look };
+                    self.read_processes(&desk, wants_usage);
                     self.read_states();
                 }
                 self.read_energy(is_slow_round);
             }
             self.read_energy(true);
-            write(self.samples);
+            self.write(&desk);
         };
         Some(Running { stop, thread: thread::Builder::new().spawn(work).ok()? })
+    }
+
+    fn apply_for_post(&mut self) {
+        if let Post::Waiting { name } = &self.post
+            && let Ok(bound) = channel::listen(name)
+        {
+            self.post = Post::Held { _name: bound };
+            // Any of them may be another rank's.
+            self.gpus_in_use.extend(self.devices.iter().filter_map(|device| device.uuid.clone()));
+            self.samples.push(Sample::Handover);
+            self.open_sensors();
+        }
+    }
+
+    fn open_sensors(&mut self) {
+        let mut problems = Vec::new();
+        self.sensors = descriptors::silenced(|| telemetry::sensors(&self.devices, &mut problems));
+        self.warn(problems);
+        self.read_energy(true);
+    }
+
+    /// With no room for them, samples are dropped, and the energy covers less of the run.
+    fn write(&mut self, desk: &Desk) {
+        if !self.samples.is_empty() {
+            let _ = append(&desk.samples, &std::mem::take(&mut self.samples));
+        }
     }
 
     fn read_energy(&mut self, of_all: bool) {
@@ -119,23 +168,20 @@ impl Sampler {
         }
     }
 
-    fn read_processes(&mut self, recording: &Recording) {
-        let names = wakeline_format::folder::names_in(recording.root()).unwrap_or_default();
-        for name in names.iter().filter_map(|name| name.to_str()) {
-            if self.processes.get(name).is_some_and(Option::is_none) {
+    fn read_processes(&mut self, desk: &Desk, wants_usage: bool) {
+        for folder in desk.wards() {
+            if self.processes.get(&folder.name()).is_some_and(Option::is_none) {
                 continue;
             }
-            let Some(metadata) = recording.process(name).and_then(|folder| folder.metadata().ok())
-            else {
-                continue;
-            };
+            let Ok(metadata) = folder.metadata() else { continue };
             let devices = metadata.devices.read::<Device>().into_iter();
             self.gpus_in_use.extend(
                 devices.filter(|it| it.used.unwrap_or(it.visible)).filter_map(|it| it.uuid),
             );
             let identity = Some(metadata.identity).filter(Identity::is_running);
-            self.samples.extend(identity.as_ref().and_then(|it| usage(it.pid)));
-            self.processes.insert(name.into(), identity);
+            self.samples
+                .extend(identity.as_ref().filter(|_| wants_usage).and_then(|it| usage(it.pid)));
+            self.processes.insert(folder.name(), identity);
         }
     }
 

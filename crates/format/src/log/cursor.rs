@@ -1,8 +1,8 @@
 //! Decoding the records of a stream through a small buffer.
 
-use std::os::unix::fs::FileExt;
+use super::frontier::Position;
 
-use super::layout::{CHUNK_HEADER_BYTES, TAG_BEGIN, TAG_BITS, TAG_GENERAL, TAG_MASK, WORDS_SHIFT};
+use super::layout::{TAG_BEGIN, TAG_BITS, TAG_GENERAL, TAG_MASK, WORDS_SHIFT};
 use super::reader::{Chunk, Log};
 use super::record::Record;
 use super::site::{Lane, SiteId};
@@ -13,6 +13,7 @@ const BUFFER_BYTES: u64 = 64 << 10;
 pub struct Cursor<'a> {
     log: &'a Log,
     chunks: std::slice::Iter<'a, Chunk>,
+    chunk: Option<&'a Chunk>,
     buffer: Vec<u8>,
     /// The next record's place in the buffer.
     at: usize,
@@ -28,6 +29,7 @@ impl<'a> Cursor<'a> {
         Self {
             log,
             chunks,
+            chunk: None,
             buffer: Vec::new(),
             at: 0,
             buffer_offset: 0,
@@ -80,6 +82,16 @@ impl<'a> Cursor<'a> {
         })
     }
 
+    /// After the last record that was read. `None` before the first.
+    pub fn position(&self) -> Option<Position> {
+        let chunk = self.chunk?;
+        Some(Position {
+            sequence: chunk.sequence(),
+            offset: (self.offset() - chunk.offset) as u32,
+            time: self.time,
+        })
+    }
+
     pub(super) fn offset(&self) -> u64 {
         self.buffer_offset + self.at as u64
     }
@@ -117,8 +129,8 @@ impl<'a> Cursor<'a> {
                 (self.buffer, self.buffer_offset) = (Vec::new(), self.chunk_end);
                 return None;
             };
-            self.buffer_offset = chunk.offset + CHUNK_HEADER_BYTES as u64;
-            (self.chunk_end, self.time) = (chunk.end, chunk.header.base);
+            (self.chunk, self.buffer_offset, self.chunk_end, self.time) =
+                (Some(chunk), chunk.start, chunk.end, chunk.time);
         }
     }
 
@@ -126,11 +138,9 @@ impl<'a> Cursor<'a> {
     fn load(&mut self, offset: u64, needed: u64) -> bool {
         let wanted = needed.max(BUFFER_BYTES).min(self.chunk_end.saturating_sub(offset));
         self.buffer.resize(wanted as usize, 0);
-        let mut filled = 0;
-        while let Ok(read @ 1..) =
-            self.log.file.read_at(&mut self.buffer[filled..], offset + filled as u64)
-        {
-            filled += read;
+        let mut filled = self.log.source.fill(&mut self.buffer, offset);
+        if self.chunk.is_some_and(|chunk| !self.log.still_has(chunk)) {
+            filled = 0;
         }
         if filled < self.buffer.len() {
             self.log.note_damage();

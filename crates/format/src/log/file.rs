@@ -16,7 +16,8 @@ use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
-use super::layout::{ALIGNMENT, EXITED, Flag, Header, MAGIC, SIGNALLED};
+use super::layout::{ALIGNMENT, EXITED, Flag, Header, MAGIC, Role, SIGNALLED};
+use super::space::{Bound, Space, Step};
 use crate::clock::{Clock, ClockPair};
 use crate::json::within_file_size_limit;
 use crate::metadata::End;
@@ -26,7 +27,7 @@ pub struct LogFile {
     clock: Clock,
     descriptor: Mutex<Descriptor>,
     header: Window,
-    length: Mutex<u64>,
+    space: Mutex<Space>,
     streams: AtomicU32,
     /// The windows that are plain memory, and reach the file only when they are copied there.
     buffers: Mutex<Vec<Window>>,
@@ -49,13 +50,24 @@ struct Descriptor {
 }
 
 impl LogFile {
-    pub fn create(path: &Path, clock: Clock, start: ClockPair) -> io::Result<Arc<Self>> {
+    pub fn create(
+        path: &Path,
+        clock: Clock,
+        start: ClockPair,
+        bound: Option<Bound>,
+    ) -> io::Result<Arc<Self>> {
         let file =
             out_of_the_way(File::options().read(true).write(true).create_new(true).open(path)?);
         let header = Window::open(&file, 0, page_size())?;
         let flags = if header.buffered { Flag::Buffered as u32 } else { 0 };
-        let fields =
-            Header { magic: MAGIC, version: crate::VERSION, flags, start, ..Header::default() };
+        let fields = Header {
+            magic: MAGIC,
+            version: crate::VERSION,
+            flags,
+            start,
+            bound: bound.as_ref().map_or(0, |bound| bound.bytes),
+            ..Header::default()
+        };
         // SAFETY: the window is a fresh, aligned page that nothing else refers to yet.
         unsafe { (header.address as *mut Header).write(fields) };
         let log = Self {
@@ -66,7 +78,7 @@ impl LogFile {
                 file: Arc::new(ManuallyDrop::new(file)),
             }),
             header,
-            length: Mutex::new(header.size as u64),
+            space: Mutex::new(Space::new(header.size as u64, bound)),
             streams: AtomicU32::new(0),
             buffers: Mutex::new(header.buffered.then_some(header).into_iter().collect()),
         };
@@ -118,16 +130,15 @@ impl LogFile {
         self.streams.fetch_add(1, Relaxed)
     }
 
-    /// Adds at least `size` zeroed bytes to the file. Only the choice of their place is under a lock.
-    pub(super) fn grow(&self, size: usize) -> Option<Window> {
-        let size = size.next_multiple_of(page_size());
-        let reserve = || {
-            let mut length = lock(&self.length);
-            within_file_size_limit(*length + size as u64)?;
-            *length += size as u64;
-            io::Result::Ok(*length - size as u64)
-        };
-        let opened = self.file().and_then(|file| Window::open(&file, reserve()?, size));
+    /// Zeroed room for a chunk, of `least` bytes or more, and not many more than `most`. Only the
+    /// choice of its place is under a lock.
+    pub(super) fn grow(&self, role: Role, least: usize, most: usize) -> Option<Window> {
+        let sizes = [least, most].map(|size| size.next_multiple_of(page_size()) as u64);
+        let opened = self.file().and_then(|file| {
+            let room = lock(&self.space).take(&file, role, sizes, |step| self.note(step));
+            Window::open(&file, room.start, (room.end - room.start) as usize)
+                .inspect_err(|_| lock(&self.space).give_back(room))
+        });
         let window = opened.inspect_err(|why| self.note_failure(why)).ok()?;
         if window.buffered {
             self.set(Flag::Buffered);
@@ -152,6 +163,20 @@ impl LogFile {
             && let Ok(file) = self.file()
         {
             punch_hole(&file, window.offset + kept as u64, (window.size - kept) as u64);
+        }
+        lock(&self.space).close(window.offset..window.offset + window.size as u64);
+    }
+
+    fn note(&self, step: Step) {
+        match step {
+            Step::Asking => {
+                self.set(Flag::Recycled);
+                self.flush();
+            }
+            Step::Waited { ns } => {
+                _ = self.double_word(offset_of!(Header, waited_ns)).fetch_add(ns, Relaxed)
+            }
+            Step::Overran => self.set(Flag::Overran),
         }
     }
 
@@ -248,9 +273,9 @@ impl Window {
     }
 }
 
-/// Gives blocks back, where the file system can.
-pub(super) fn punch_hole(file: &File, offset: u64, size: u64) {
-    let _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, size);
+/// Gives blocks back, and says whether the file system could.
+pub(super) fn punch_hole(file: &File, offset: u64, size: u64) -> bool {
+    fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, size).is_ok()
 }
 
 /// Moves a descriptor to a high number, so that the program's own are numbered as without us.
@@ -264,7 +289,7 @@ fn out_of_the_way(file: File) -> File {
     moved.into()
 }
 
-fn write_at(file: &File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
+pub(super) fn write_at(file: &File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
     while !bytes.is_empty() {
         let written = rustix::io::retry_on_intr(|| rustix::io::pwrite(file, bytes, offset))?;
         (bytes, offset) = (&bytes[written..], offset + written as u64);
@@ -276,7 +301,7 @@ fn inode(file: &File) -> io::Result<(u64, u64)> {
     file.metadata().map(|it| (it.dev(), it.ino()))
 }
 
-fn page_size() -> usize {
+pub(super) fn page_size() -> usize {
     rustix::param::page_size().max(ALIGNMENT as usize)
 }
 

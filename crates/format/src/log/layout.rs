@@ -10,6 +10,8 @@ const _: () = assert!(cfg!(target_endian = "little"), "the log is written from m
 
 pub const MAGIC: [u8; 8] = *b"WAKELINE";
 pub const CHUNK_MAGIC: u32 = u32::from_le_bytes(*b"WLck");
+/// A chunk that has been folded, and is being cleared for reuse.
+pub const DROPPED_MAGIC: u32 = u32::from_le_bytes(*b"WLdr");
 /// Chunks start at multiples of this, so a reader can find the next one after a gap.
 pub const ALIGNMENT: u64 = 4096;
 
@@ -28,8 +30,12 @@ pub struct Header {
     /// status or signal in the low byte.
     pub end: u32,
     pub end_time: ClockPair,
+    /// The size that the file was to stay within, or 0.
+    pub bound: u64,
+    /// How long the process waited for old events to be folded.
+    pub waited_ns: u64,
 }
-const _: () = assert!(size_of::<Header>() == 64);
+const _: () = assert!(size_of::<Header>() == 80);
 
 pub const EXITED: u32 = 0x100;
 pub const SIGNALLED: u32 = 0x200;
@@ -55,6 +61,10 @@ pub enum Flag {
     Buffered = 1,
     /// Records of one thread refer to those of another, so threads must be read in step.
     Interleaved = 2,
+    /// Old chunks may have been dropped, and newer ones put in their place.
+    Recycled = 4,
+    /// The file had to grow past its bound.
+    Overran = 8,
 }
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
@@ -90,6 +100,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether its old chunks are dropped once they have been folded into the summary.
+    pub fn can_be_dropped(self) -> bool {
+        matches!(self, Self::Thread | Self::Memory | Self::Device)
+    }
+
     pub fn from_code(code: u32) -> Option<Self> {
         [Self::Catalog, Self::Thread, Self::Memory, Self::Device]
             .into_iter()

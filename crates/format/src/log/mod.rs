@@ -5,18 +5,27 @@
 //! from the moment its first word is stored, so a kill leaves whole records followed by zeros.
 
 mod cursor;
+mod dropping;
 mod file;
+mod frontier;
 mod layout;
+#[cfg(feature = "packed")]
+mod packed;
 mod reader;
 pub mod record;
 mod site;
-mod trim;
+mod source;
+mod space;
 mod writer;
 
 pub use cursor::Cursor;
+pub use dropping::drop_before;
 pub use file::LogFile;
+pub use frontier::{Frontier, Position};
 pub use layout::{Flag, Header, Role};
+#[cfg(feature = "packed")]
+pub use packed::pack;
 pub use reader::{Chunk, Log, Stream, read_header};
 pub use site::{Lane, SiteId, SiteKind};
-pub use trim::trim;
+pub use space::{Bound, Urgency};
 pub use writer::StreamWriter;

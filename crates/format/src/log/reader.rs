@@ -1,42 +1,44 @@
 //! Opening a log: finding its chunks, and fixing how much of a growing file is to be read.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use zerocopy::{FromBytes, IntoBytes};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::cursor::Cursor;
-use super::layout::{ALIGNMENT, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, Header, MAGIC, Role};
+use super::frontier::{Frontier, Position};
+use super::layout::{CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, Flag, Header, MAGIC, Role};
 use super::record::Record;
+use super::source::Source;
 use crate::Error;
-use crate::clock::{ClockPair, Timebase};
-use crate::json::open_plain;
+use crate::clock::{ClockPair, Ticks, Timebase};
 
 /// A log as it was when it was opened, whether its process had ended, died or was still running.
 pub struct Log {
     pub header: Header,
     pub streams: Vec<Stream>,
     pub timebase: Timebase,
-    pub(super) file: File,
-    damaged_places: AtomicU64,
+    pub(super) source: Source,
+    is_damaged: AtomicBool,
 }
 
 #[derive(Debug)]
 pub struct Stream {
+    pub id: u32,
     pub role: Role,
     pub thread: u32,
     pub chunks: Vec<Chunk>,
+    /// Whether nothing more will be written to its last chunk.
+    pub is_closed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Chunk {
     pub(super) offset: u64,
     pub(super) header: ChunkHeader,
-    /// The offset at which reading stops.
+    /// The offsets at which reading starts and stops, and the time at the first.
+    pub(super) start: u64,
     pub(super) end: u64,
+    pub(super) time: Ticks,
 }
 
 impl Chunk {
@@ -44,33 +46,64 @@ impl Chunk {
     pub fn bytes(&self) -> u64 {
         self.end - self.offset
     }
+
+    /// What it takes of the file.
+    pub fn room(&self) -> u64 {
+        self.header.size.into()
+    }
+
+    /// Its place in its stream.
+    pub fn sequence(&self) -> u32 {
+        self.header.sequence
+    }
+
+    /// When it was begun, which is after all that the chunk before it holds.
+    pub fn opened(&self) -> ClockPair {
+        self.header.clock
+    }
+}
+
+impl Stream {
+    /// Where a cursor over all of this stream has got to. A chunk that is done with is left behind.
+    pub fn position(&self, cursor: &mut Cursor) -> Option<Position> {
+        let is_done = cursor.next_time().is_none() && self.is_closed;
+        cursor
+            .position()
+            .map(|at| if is_done { Position::start_of(at.sequence.wrapping_add(1)) } else { at })
+    }
 }
 
 impl Log {
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = open_plain(path)?;
+    /// Only what lies beyond the frontier is read.
+    pub fn open(path: &Path, frontier: &Frontier) -> Result<Self, Error> {
+        let source = Source::open(path)?;
         let damaged =
             || Error::Damaged { path: path.into(), why: "it does not begin as a log does".into() };
         let header =
-            read_at::<Header>(&file, 0).filter(|it| it.magic == MAGIC).ok_or_else(damaged)?;
+            source.value_at::<Header>(0).filter(|it| it.magic == MAGIC).ok_or_else(damaged)?;
         if header.version > crate::VERSION {
             return Err(Error::TooNew { path: path.into(), found: header.version });
         }
-        let timebase = Timebase::new(header.start, header.start);
-        let mut log =
-            Self { header, streams: Vec::new(), timebase, file, damaged_places: AtomicU64::new(0) };
+        let anchor = frontier.clock.unwrap_or(header.start);
+        let mut log = Self {
+            header,
+            streams: Vec::new(),
+            timebase: Timebase::new(header.start, anchor, anchor),
+            source,
+            is_damaged: false.into(),
+        };
 
         // A running process goes on writing. Fixing the streams' ends in this order means that no
         // operation is read without its launch, and no event without its site.
         let mut latest = if header.own_end().is_some() { header.end_time } else { header.start };
         for roles in [&[Role::Device][..], &[Role::Thread, Role::Memory], &[Role::Catalog]] {
-            for mut stream in log.find_streams(roles) {
+            for mut stream in log.find_streams(roles, frontier) {
                 let clock = log.fix_end(&mut stream);
                 latest = std::cmp::max_by_key(latest, clock, |pair| pair.ticks);
                 log.streams.push(stream);
             }
         }
-        log.timebase = Timebase::new(header.start, latest);
+        log.timebase = Timebase::new(header.start, anchor, latest);
         Ok(log)
     }
 
@@ -82,44 +115,76 @@ impl Log {
         Cursor::new(self, chunks)
     }
 
-    /// The file's length in bytes.
+    /// The length in bytes, uncompressed.
     pub fn size(&self) -> u64 {
-        self.file.metadata().map_or(0, |file| file.len())
+        self.source.size()
     }
 
-    /// Whether anything read so far was cut short, missing or malformed.
+    /// Whether anything read so far was cut short, missing or malformed. So is a chunk that was
+    /// dropped before it could be read.
     pub fn is_damaged(&self) -> bool {
-        self.damaged_places.load(Relaxed) > 0
+        self.is_damaged.load(Relaxed)
     }
 
     pub(super) fn note_damage(&self) {
-        self.damaged_places.fetch_add(1, Relaxed);
+        self.is_damaged.store(true, Relaxed);
     }
 
-    fn find_streams(&self, roles: &[Role]) -> Vec<Stream> {
+    /// Asked after reading from it.
+    pub(super) fn still_has(&self, chunk: &Chunk) -> bool {
+        let name = |it: ChunkHeader| (it.magic, it.stream, it.sequence);
+        !matches!(self.source, Source::Plain(_))
+            || self.source.value_at(chunk.offset).map(name) == Some(name(chunk.header))
+    }
+
+    fn find_streams(&self, roles: &[Role], frontier: &Frontier) -> Vec<Stream> {
+        // New chunks may be appearing behind the search, and under it.
+        let is_shifting = self.header.has(Flag::Recycled) && self.header.own_end().is_none();
         let mut streams = BTreeMap::<u32, Stream>::new();
-        let mut offset = ALIGNMENT;
-        while let Some(header) = read_at::<ChunkHeader>(&self.file, offset) {
-            let size = u64::from(header.size);
-            if header.magic != CHUNK_MAGIC || size < CHUNK_HEADER_BYTES as u64 {
-                // Zeros are room that a thread had claimed when the process died.
-                if header.magic != 0 {
-                    self.note_damage();
-                }
-                offset += ALIGNMENT;
+        for found in self.source.chunks() {
+            let Some((offset, header)) = found else {
+                self.is_damaged.fetch_or(!is_shifting, Relaxed);
                 continue;
-            }
-            if let Some(role) = Role::from_code(header.role).filter(|role| roles.contains(role)) {
-                let new = || Stream { role, thread: header.thread, chunks: Vec::new() };
+            };
+            let from = frontier.of(header.stream);
+            if let Some(role) = Role::from_code(header.role).filter(|role| roles.contains(role))
+                && header.magic == CHUNK_MAGIC
+                && header.sequence >= from.sequence
+            {
+                let end = offset + u64::from(header.size);
+                let (start, time) = match header.sequence == from.sequence && from.offset > 0 {
+                    true => (
+                        (offset + u64::from(from.offset))
+                            .clamp(offset + CHUNK_HEADER_BYTES as u64, end),
+                        from.time,
+                    ),
+                    false => (offset + CHUNK_HEADER_BYTES as u64, header.base),
+                };
+                let new = || Stream {
+                    id: header.stream,
+                    role,
+                    thread: header.thread,
+                    chunks: Vec::new(),
+                    is_closed: false,
+                };
                 let chunks = &mut streams.entry(header.stream).or_insert_with(new).chunks;
-                if header.sequence
-                    != chunks.last().map_or(0, |last| last.header.sequence.wrapping_add(1))
-                {
-                    self.note_damage();
-                }
-                chunks.push(Chunk { offset, header, end: offset + size });
+                chunks.push(Chunk { offset, header, start, end, time });
             }
-            offset += size.next_multiple_of(ALIGNMENT);
+        }
+        for Stream { id, chunks, .. } in streams.values_mut() {
+            chunks.sort_by_key(Chunk::sequence);
+            let expected = u64::from(frontier.of(*id).sequence)..;
+            match chunks
+                .iter()
+                .zip(expected)
+                .position(|(chunk, it)| u64::from(chunk.sequence()) != it)
+            {
+                Some(gap) if is_shifting && (gap > 0 || frontier.of(*id).offset == 0) => {
+                    chunks.truncate(gap)
+                }
+                Some(_) => self.note_damage(),
+                None => {}
+            }
         }
         streams.into_values().collect()
     }
@@ -129,11 +194,12 @@ impl Log {
         let Some(last) = stream.chunks.last_mut() else { return self.header.start };
         let (mut clock, chunk) = (last.header.clock, [*last]);
         let mut cursor = self.read(&chunk);
-        last.end = last.offset + CHUNK_HEADER_BYTES as u64;
+        last.end = last.start;
         while let Some(record) = cursor.next_record() {
             if let Record::Time(time) = record {
                 clock = time.clock;
             }
+            stream.is_closed = matches!(record, Record::Closed(_) | Record::Stopped(_));
             last.end = cursor.offset();
         }
         clock
@@ -141,10 +207,5 @@ impl Log {
 }
 
 pub fn read_header(path: &Path) -> Option<Header> {
-    read_at::<Header>(&open_plain(path).ok()?, 0).filter(|header| header.magic == MAGIC)
-}
-
-fn read_at<T: FromBytes + IntoBytes>(file: &File, offset: u64) -> Option<T> {
-    let mut value = T::new_zeroed();
-    file.read_exact_at(value.as_mut_bytes(), offset).ok().map(|()| value)
+    Source::open(path).ok()?.value_at::<Header>(0).filter(|header| header.magic == MAGIC)
 }

@@ -4,6 +4,7 @@
 //! of the structs below, some followed by text. A reader skips kinds that it does not know. Text is
 //! a 32-bit length and that many bytes, whose parts are set apart by zero bytes.
 
+use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::site::{Lane, SiteId};
@@ -22,6 +23,7 @@ macro_rules! records {
         $(
             $(#[$doc])*
             #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+            #[derive(Serialize, Deserialize)]
             #[repr(C)]
             pub struct $name { $($(#[$field_doc])* pub $field: $type),* }
 
@@ -60,6 +62,8 @@ records! {
     1 => Time { time: Ticks, clock: ClockPair };
     /// The log could not grow: the stream's later events were counted and dropped.
     2 => Stopped { time: Ticks };
+    /// Nothing more is written to this chunk, although no other follows it yet.
+    3 => Closed {};
 
     /// An event of no length.
     16 => Mark { site: SiteId };
@@ -140,6 +144,9 @@ records! {
 
     /// On a thread's stream: the last launch goes to this queue, whatever its operations' records say.
     38 => Enqueue { context: u32, queue: u32 };
+    /// The process took part in a call that no rank leaves before all have entered it. Every rank
+    /// gives it the same number.
+    39 => Rendezvous { number: u64, entered: Ticks, left: Ticks, clock: ClockPair };
 
     48 => Allocate {
         time: Ticks,

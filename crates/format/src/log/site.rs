@@ -1,9 +1,23 @@
 //! Sites: the named things that events refer to by number.
 
+use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A kind and a text, numbered from 0 in the order in which a process met them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    Serialize,
+    Deserialize,
+)]
 #[repr(transparent)]
 pub struct SiteId(pub u32);
 
@@ -60,11 +74,13 @@ site_kinds! {
     TargetData = 18,
     /// A barrier, or a wait for tasks.
     TaskWait = 19,
+    /// The text is the function's name in C.
+    Mpi = 20,
 }
 
 /// Each source nests its own spans properly, but not with another source's. An end therefore names
 /// a lane, and closes the innermost span that was begun in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lane(pub(super) u8);
 
 impl Lane {
@@ -80,10 +96,11 @@ impl Lane {
     pub const PARALLEL: Self = Self(11);
     pub const TARGET: Self = Self(12);
     pub const TASK_WAIT: Self = Self(13);
+    pub const MPI: Self = Self(14);
     pub const COUNT: usize = 16;
 
     pub fn index(self) -> usize {
-        self.0.into()
+        usize::from(self.0) % Self::COUNT
     }
 
     /// Whether a span in this lane, begun within a call, is a part of that call and no row.
@@ -101,6 +118,7 @@ impl Lane {
                 | Self::DEVICE_CALL
                 | Self::OWN_WORK
                 | Self::TARGET
+                | Self::MPI
         )
     }
 }

@@ -9,7 +9,7 @@ use super::layout::{
     ALIGNMENT, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, LONGEST_DELTA, LONGEST_TEXT, Role,
     TAG_BEGIN, TAG_BITS, TAG_GENERAL, WORDS_SHIFT,
 };
-use super::record::{Payload, Stopped, Time};
+use super::record::{Closed, Payload, Stopped, Time};
 use super::site::{Lane, SiteId};
 use crate::clock::Ticks;
 
@@ -26,6 +26,7 @@ pub struct StreamWriter {
     window: Option<Window>,
     /// Once an event is lost all later ones are, since begins and ends would no longer pair up.
     stopped: bool,
+    role: Role,
     chunk: ChunkHeader,
     chunk_size: usize,
     log: Arc<LogFile>,
@@ -40,6 +41,7 @@ impl StreamWriter {
             time: Ticks(0),
             window: None,
             stopped: false,
+            role,
             chunk: ChunkHeader {
                 stream: log.next_stream(),
                 role: role as u32,
@@ -116,6 +118,10 @@ impl StreamWriter {
 
     /// Gives back the unused end of the chunk. A later record starts a new, small one.
     pub fn release(&mut self) {
+        if self.window.is_some() && !self.stopped {
+            // SAFETY: every chunk keeps room for a longer record than this.
+            unsafe { self.put(&Closed {}, 0) };
+        }
         self.close_chunk();
         self.chunk_size = ALIGNMENT as usize;
     }
@@ -153,7 +159,8 @@ impl StreamWriter {
     #[cold]
     fn open_chunk(&mut self, bytes: usize) -> bool {
         let least = CHUNK_HEADER_BYTES + bytes + STOPPED_BYTES;
-        let grow = || self.log.grow(self.chunk_size.max(least)).or_else(|| self.log.grow(least));
+        let up_to = |most| self.log.grow(self.role, least, most);
+        let grow = || up_to(self.chunk_size.max(least)).or_else(|| up_to(least));
         let Some(window) = (!self.stopped).then(grow).flatten() else {
             self.stop();
             self.log.count_lost(1);
@@ -213,6 +220,6 @@ impl StreamWriter {
 
 impl Drop for StreamWriter {
     fn drop(&mut self) {
-        self.close_chunk();
+        self.release();
     }
 }

@@ -23,10 +23,11 @@ use self::buffer::{Buffer, Purpose, SharedMapping};
 use self::host::HostCopier;
 use self::packing::{Packing, Room, pack};
 use super::access::{Access, peek};
-use super::dump::{left_out, request};
+use super::dump::left_out;
 use super::{Arrays, Selected};
 use crate::process::{Process, lock};
 use crate::sites::Site;
+use crate::supervisor::request;
 
 /// Smaller allocations are not worth a look at how much memory is left, and this much is kept free.
 const MARGIN: u64 = 64 << 20;
@@ -267,7 +268,7 @@ impl Snapshots {
         let new: Vec<_> =
             self.buffers.values_mut().filter_map(|buffer| buffer.descriptor.take()).collect();
         let descriptors: Vec<_> = [&stamps_file].into_iter().chain(&new).map(AsFd::as_fd).collect();
-        let held = request(process, Matter::Hold(self.manifest.clone()), &descriptors)
+        let held = request(&process.folder, Matter::Hold(self.manifest.clone()), &descriptors)
             .and_then(|mut line| line.receive::<Reply>());
         if held.is_err() {
             self.buffers.clear();

@@ -14,7 +14,7 @@ use wakeline_device::loaded;
 use super::abi::{Ident, KernelArguments};
 use super::naming;
 use crate::lifecycle::detour::{Arguments, Onward, detour};
-use crate::lifecycle::next;
+
 use crate::thread::shielded;
 
 /// What a call said of its construct.
@@ -159,20 +159,11 @@ unsafe fn note_copy(arguments: &Arguments) -> usize {
     arguments.return_address()
 }
 
-detour!(dlopen => look_at_dlopen);
-
 /// libomptarget reaches tools through `dlopen("libomp.so")`. Debian does not have that name on the
 /// loader's path, and no target callback then ever fires. It gets the runtime that the program is
 /// using already, so nothing is swapped.
-unsafe extern "C" fn look_at_dlopen(arguments: Arguments) -> usize {
-    // SAFETY: the first argument is null or a C string.
-    unsafe {
-        let name = arguments.at(0);
-        if *name != 0 && CStr::from_ptr(*name as *const c_char) == c"libomp.so" {
-            *name = shielded(loaded_runtime).flatten().map_or(*name, |path| path.as_ptr().addr());
-        }
-    }
-    next::DLOPEN.get().map_or(undefined as *const () as usize, |dlopen| dlopen as usize)
+pub fn stand_in_for(library: &CStr) -> Option<&'static [u8]> {
+    (library == c"libomp.so").then(|| shielded(loaded_runtime)).flatten().flatten()
 }
 
 fn loaded_runtime() -> Option<&'static [u8]> {

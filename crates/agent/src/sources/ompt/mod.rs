@@ -1,7 +1,7 @@
 //! OpenMP, through the tools interface OMPT of LLVM's runtime and its descendants.
 
 mod abi;
-mod entries;
+pub mod entries;
 mod naming;
 mod parallel;
 mod target;

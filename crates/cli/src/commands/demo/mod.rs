@@ -38,7 +38,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             Rlimit { current: Some(0), maximum: Some(0) },
         );
     }
-    let options = Options { keeps_stdout: true, ..arguments.options };
+    let options = Options { is_own_program: true, ..arguments.options };
     let recording =
         supervisor::record(std::env::current_exe()?, &command, &options, wishes)?.recording;
     let report = analyse(&recording)?;

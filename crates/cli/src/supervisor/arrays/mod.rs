@@ -1,46 +1,38 @@
-//! The supervisor's side of dumps and snapshots: it answers the agents, holds their buffers, and
-//! does all the writing.
+//! The supervisor's side of dumps and snapshots: it holds the agents' buffers, and does all the writing.
 
 mod held;
 pub mod options;
 mod writer;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread;
 use std::time::Duration;
 
 use wakeline_analysis::arrays::typing;
 use wakeline_analysis::whereabouts;
-use wakeline_format::channel::{self, Briefing, Line, Matter, Occasion, Offered, Reply, Request};
-use wakeline_format::clock::{monotonic_ns, unix_ns};
+use wakeline_format::channel::{Line, Matter, Occasion, Offered, Reply};
+use wakeline_format::clock::monotonic_ns;
 use wakeline_format::dump::{Index, Missing, When, Wishes};
-use wakeline_format::folder::{DumpFolder, ProcessFolder, Recording};
+use wakeline_format::folder::{DumpFolder, ProcessFolder};
 use wakeline_format::identity::Identity;
 use wakeline_format::metadata::{End, Run};
 
 use self::held::Held;
-use super::end_of;
+use super::{end_of, in_background};
 use crate::output;
 
 /// How soon a dead process's snapshot is written and its memory let go, while the run goes on.
 const POLL: Duration = Duration::from_millis(100);
 
-/// Bound before the program starts, so that its first request finds it.
-pub struct Socket {
-    listener: UnixListener,
-    pub briefing: Briefing,
-}
-
 pub struct Keeper {
-    recording: Recording,
     wishes: Wishes,
-    program: Option<Identity>,
     /// By the name of each process's folder.
     processes: Mutex<HashMap<String, Watched>>,
     /// Read-locked during each piece of work, so that the end can wait for all of them.
@@ -55,37 +47,18 @@ struct Watched {
     provisional: Option<DumpFolder>,
 }
 
-impl Socket {
-    pub fn bind(wishes: &Wishes) -> io::Result<Self> {
-        let socket = format!("wakeline-{}-{}", std::process::id(), unix_ns());
-        Ok(Self {
-            listener: channel::listen(&socket)?,
-            briefing: Briefing { socket, wishes: wishes.clone() },
-        })
-    }
-
-    /// The caller has all signals blocked, and the threads inherit that.
-    pub fn serve(self, recording: &Recording, program: Option<Identity>) -> Arc<Keeper> {
-        let (recording, wishes) = (recording.clone(), self.briefing.wishes);
-        let keeper = Arc::new(Keeper {
-            recording,
-            wishes,
-            program,
+impl Keeper {
+    pub fn start(run: &Run) -> Arc<Self> {
+        let keeper = Arc::new(Self {
+            wishes: run.wishes.clone(),
             processes: Mutex::default(),
             is_open: RwLock::new(true),
         });
-        let (answering, polling) = (keeper.clone(), keeper.clone());
-        in_background(move || {
-            for stream in self.listener.incoming().flatten() {
-                let keeper = answering.clone();
-                // An error here means that the agent is gone, and there is nobody to tell.
-                in_background(move || _ = keeper.while_open(|| keeper.answer(stream)));
-            }
-        });
+        let (polling, program) = (keeper.clone(), run.program.clone());
         in_background(move || {
             // The launched process is left for the end, when its status is known.
             let has_ended = |identity: &Identity| {
-                Some(identity) != polling.program.as_ref() && identity.has_ended_here()
+                Some(identity) != program.as_ref() && identity.has_ended_here()
             };
             while polling.while_open(|| polling.release(&Run::default(), has_ended)).is_some() {
                 thread::sleep(POLL);
@@ -93,9 +66,7 @@ impl Socket {
         });
         keeper
     }
-}
 
-impl Keeper {
     /// Waits for what is being written, and writes the snapshots of the processes that have died.
     pub fn finish(&self, run: &Run) {
         *self.is_open.write().unwrap_or_else(PoisonError::into_inner) = false;
@@ -126,10 +97,27 @@ impl Keeper {
         }
     }
 
-    fn answer(&self, stream: UnixStream) -> io::Result<()> {
-        let mut line = Line::trusting(stream)?;
-        let (Request { folder: name, matter }, descriptors) = line.receive()?;
-        let folder = self.watch(&name).ok_or(io::ErrorKind::NotFound)?;
+    pub fn answer(
+        &self,
+        line: &mut Line,
+        folder: &ProcessFolder,
+        matter: Matter,
+        descriptors: Vec<OwnedFd>,
+    ) -> io::Result<()> {
+        let answered = self.while_open(|| {
+            self.watch(folder).map(|()| self.attend(line, folder, matter, descriptors))
+        });
+        answered.flatten().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn attend(
+        &self,
+        line: &mut Line,
+        folder: &ProcessFolder,
+        matter: Matter,
+        descriptors: Vec<OwnedFd>,
+    ) {
+        let name = folder.name();
         match matter {
             Matter::Hold(manifest) => {
                 if let Some(watched) = self.processes().get_mut(&name) {
@@ -139,7 +127,7 @@ impl Keeper {
             Matter::Dump { occasion, are_still, arrays, missing } => {
                 let is_provisional = matches!(occasion, Occasion::Abort { .. });
                 let written =
-                    dump(&mut line, &folder, occasion, are_still, &arrays, missing, descriptors);
+                    dump(line, folder, occasion, are_still, &arrays, missing, descriptors);
                 let written = written.inspect_err(|why| {
                     output::complain(&format!("could not write the arrays: {why}"))
                 });
@@ -149,19 +137,21 @@ impl Keeper {
                     let _ = watched.provisional.replace(dump).map(|earlier| earlier.remove());
                 }
             }
+            Matter::Hello | Matter::Fold(_) => {}
         }
-        line.send(&Reply::Done, &[])
     }
 
-    fn watch(&self, name: &str) -> Option<ProcessFolder> {
-        let mut processes = self.processes();
-        if !processes.contains_key(name) {
-            let folder = self.recording.process(name)?;
+    fn watch(&self, folder: &ProcessFolder) -> Option<()> {
+        if let Entry::Vacant(place) = self.processes().entry(folder.name()) {
             let identity = folder.metadata().ok()?.identity;
-            processes
-                .insert(name.into(), Watched { folder, identity, held: None, provisional: None });
+            place.insert(Watched {
+                folder: folder.clone(),
+                identity,
+                held: None,
+                provisional: None,
+            });
         }
-        Some(processes[name].folder.clone())
+        Some(())
     }
 
     fn processes(&self) -> MutexGuard<'_, HashMap<String, Watched>> {
@@ -208,9 +198,4 @@ fn dump(
             fetch().unwrap_or_else(|_| Err("the process was killed before it could be read".into()))
         },
     )
-}
-
-/// With no thread to be had, the work is dropped, and an agent that waits for it sees the line close.
-fn in_background(work: impl FnOnce() + Send + 'static) {
-    let _ = thread::Builder::new().spawn(work);
 }

@@ -3,6 +3,8 @@
 use anyhow::{Result, ensure};
 use wakeline_format::dump::{Budget, Wishes};
 
+use crate::sizes;
+
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Arrays")]
 pub struct ArrayOptions {
@@ -61,21 +63,11 @@ fn moment(text: &str) -> Result<(String, u64), &'static str> {
     }
 }
 
-/// `K`, `M`, `G` and `T` are powers of 1,024, with or without `B` or `iB`, as batch systems have them.
 fn budget(text: &str) -> Result<Budget, &'static str> {
     const FORM: &str = "write a size such as 512M or 4GiB, or a share of free memory such as 25%";
-    let text = text.trim().to_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let (number, unit): (f64, _) = (number.parse().map_err(|_| FORM)?, unit.trim());
-    if unit == "%" {
-        return if number <= 100.0 {
-            Ok(Budget::PercentOfFree(number))
-        } else {
-            Err("a share is at most 100%")
-        };
+    match sizes::split(text).ok_or(FORM)? {
+        (share @ ..=100.0, unit) if unit == "%" => Ok(Budget::PercentOfFree(share)),
+        (_, unit) if unit == "%" => Err("a share is at most 100%"),
+        _ => sizes::bytes(text).map(Budget::Bytes).ok_or(FORM),
     }
-    let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix).ok_or(FORM)?;
-    Ok(Budget::Bytes((number * 1024f64.powi(power as i32)) as u64))
 }

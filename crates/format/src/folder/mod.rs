@@ -4,10 +4,13 @@
 //! RUN/wakeline.json
 //! RUN/telemetry.jsonl
 //! RUN/HOST-PID/metadata.json
-//! RUN/HOST-PID/events.log
-//! RUN/HOST-PID/crash.json
+//! RUN/HOST-PID/events.log or events.log.zst
+//! RUN/HOST-PID/summary.zst
 //! RUN/HOST-PID/dump/index.json
 //! ```
+
+mod dump;
+mod process;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -17,15 +20,12 @@ use std::{fs, io};
 
 use rustix::fs::{Dir, Mode, OFlags};
 
-use crate::crash::{CRASH_FILE, STACK_FILE, TRACE_FILE};
-use crate::dump::{INDEX_FILE, Index};
+pub use self::dump::DumpFolder;
+pub use self::process::ProcessFolder;
 use crate::metadata::{Metadata, Run};
 use crate::{Error, json, text};
 
 const RUN_FILE: &str = "wakeline.json";
-const METADATA_FILE: &str = "metadata.json";
-const DUMP_FOLDER: &str = "dump";
-const LOG_FILE: &str = "events.log";
 
 #[derive(Clone, Debug)]
 pub struct Recording {
@@ -71,6 +71,8 @@ impl Recording {
             Ok(_) | Err(Error::TooNew { .. }) => Occupant::Recording(recording),
             // A draft is another process's `wakeline.json` on its way.
             Err(_) if names.iter().all(|name| is_draft(name)) => Occupant::Nothing,
+            // It may have arrived just now.
+            Err(_) if recording.run().is_ok() => Occupant::Recording(recording),
             Err(_) => Occupant::Other,
         })
     }
@@ -82,10 +84,20 @@ impl Recording {
         Ok(recording)
     }
 
+    /// As `create`, but `None` if another process was first.
+    pub fn create_new(root: &Path, run: &Run) -> Result<Option<Self>, Error> {
+        fs::create_dir_all(root).map_err(Error::at(root))?;
+        Ok(json::write_new(&root.join(RUN_FILE), run)?.then(|| Self { root: root.into() }))
+    }
+
+    /// The first choice of a folder. The next ones have `.2`, `.3` and so on.
+    pub fn default_name(program: &str) -> String {
+        format!("wakeline-{}", text::file_stem(program.rsplit('/').next().unwrap_or_default(), 32))
+    }
+
     /// Takes a folder named after the program, which no other run can also get.
     pub fn reserve_default(program: &str) -> Result<PathBuf, Error> {
-        let name = text::file_stem(program.rsplit('/').next().unwrap_or_default(), 32);
-        create_numbered(Path::new(""), &format!("wakeline-{name}"), 0o777)
+        create_numbered(Path::new(""), &Self::default_name(program), 0o777)
     }
 
     pub fn root(&self) -> &Path {
@@ -131,7 +143,7 @@ impl Recording {
     }
 
     pub fn remove_telemetry(&self) {
-        let _ = fs::remove_file(self.root.join(crate::telemetry::FILE));
+        crate::telemetry::paths(self).iter().for_each(|path| _ = fs::remove_file(path));
     }
 
     /// Takes back a recording in which nothing was ever recorded.
@@ -139,128 +151,6 @@ impl Recording {
         self.remove_telemetry();
         let _ = fs::remove_file(self.root.join(RUN_FILE));
         let _ = fs::remove_dir(&self.root);
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct ProcessFolder {
-    path: PathBuf,
-}
-
-impl ProcessFolder {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into()
-    }
-
-    /// Arrays are the user's data, so the folder is for its owner alone.
-    pub fn add_dump(&self) -> Result<DumpFolder, Error> {
-        Ok(DumpFolder { path: create_numbered(&self.path, DUMP_FOLDER, 0o700)? })
-    }
-
-    pub fn dumps(&self) -> Vec<DumpFolder> {
-        let names = names_in(&self.path).unwrap_or_default().into_iter();
-        let paths = names
-            .filter(|name| name.file_stem() == Some(DUMP_FOLDER.as_ref()))
-            .map(|name| self.path.join(name));
-        paths.filter(|path| is_plain_folder(path)).map(|path| DumpFolder { path }).collect()
-    }
-
-    pub fn log_path(&self) -> PathBuf {
-        self.path.join(LOG_FILE)
-    }
-
-    pub fn metadata(&self) -> Result<Metadata, Error> {
-        json::read(&self.path.join(METADATA_FILE))
-    }
-
-    pub fn write_metadata(&self, metadata: &Metadata) -> Result<(), Error> {
-        json::write(&self.path.join(METADATA_FILE), metadata)
-    }
-
-    /// Other programs also write files with our names, so look inside.
-    fn is_ours(&self) -> bool {
-        is_plain_folder(&self.path)
-            && (crate::log::read_header(&self.log_path()).is_some()
-                || self
-                    .metadata()
-                    .is_ok_and(|it| it.format > 0 && it.versions.contains_key("wakeline")))
-    }
-
-    /// Deletes what Wakeline wrote, and leaves anything that the user put beside it.
-    pub fn remove(&self) -> Result<(), Error> {
-        self.dumps().iter().try_for_each(DumpFolder::remove)?;
-        for name in names_in(&self.path).map_err(Error::at(&self.path))? {
-            let path = self.path.join(&name);
-            if is_draft(&name)
-                || [METADATA_FILE, LOG_FILE, CRASH_FILE, STACK_FILE, TRACE_FILE]
-                    .iter()
-                    .any(|ours| name == Path::new(ours))
-            {
-                fs::remove_file(&path).map_err(Error::at(&path))?;
-            }
-        }
-        // This fails, rightly, when the user keeps files of their own here.
-        let _ = fs::remove_dir(&self.path);
-        Ok(())
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct DumpFolder {
-    path: PathBuf,
-}
-
-impl DumpFolder {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn index(&self) -> Result<Index, Error> {
-        let path = self.path.join(INDEX_FILE);
-        let index: Index = json::read(&path)?;
-        match index
-            .arrays
-            .iter()
-            .any(|array| array.file.contains('/') || !array.file.ends_with(".npy"))
-        {
-            true => Err(Error::Damaged {
-                path,
-                why: "it names a file that is not one of its arrays".into(),
-            }),
-            false => Ok(index),
-        }
-    }
-
-    pub fn write_index(&self, index: &Index) -> Result<(), Error> {
-        json::write_as(&self.path.join(INDEX_FILE), index, 0o600)
-    }
-
-    /// Deletes the files that the index lists, and drafts.
-    pub fn remove(&self) -> Result<(), Error> {
-        let Ok(index) = self.index() else { return Ok(()) };
-        let drafts =
-            names_in(&self.path).unwrap_or_default().into_iter().filter(|name| is_draft(name));
-        for name in index
-            .arrays
-            .iter()
-            .map(|array| PathBuf::from(&array.file))
-            .chain(drafts)
-            .chain([INDEX_FILE.into()])
-        {
-            let path = self.path.join(name);
-            match fs::remove_file(&path) {
-                Err(why) if why.kind() != io::ErrorKind::NotFound => {
-                    return Err(Error::at(&path)(why));
-                }
-                _ => {}
-            }
-        }
-        let _ = fs::remove_dir(&self.path);
-        Ok(())
     }
 }
 

@@ -1,0 +1,56 @@
+//! Calling on the supervisor, if this process has one.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use wakeline_format::channel::{Briefing, Line, Matter, Reply, Request};
+use wakeline_format::folder::ProcessFolder;
+use wakeline_format::log::{Bound, Urgency};
+
+use crate::lifecycle;
+use crate::thread::shielded;
+
+/// A supervisor that has been stopped must not hold the program up for good.
+const HELLO_PATIENCE: Duration = Duration::from_secs(2);
+const FOLD_PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn request(
+    folder: &ProcessFolder,
+    matter: Matter,
+    descriptors: &[BorrowedFd],
+) -> io::Result<Line> {
+    let briefing = lifecycle::settings().briefing.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+    let mut line = Line::connect(&briefing.socket)?;
+    line.send(&Request { folder: folder.name(), matter }, descriptors)?;
+    Ok(line)
+}
+
+/// `None` if there is no supervisor on this machine, to fold the log and to fetch it from scratch.
+pub fn report_in(folder: &ProcessFolder) -> Option<&'static Briefing> {
+    let line = request(folder, Matter::Hello, &[]).ok()?;
+    let _ = answer(line, HELLO_PATIENCE);
+    lifecycle::settings().briefing.as_ref()
+}
+
+pub fn bound(folder: ProcessFolder, bytes: u64) -> Bound {
+    let ask = move |urgency| {
+        let line = request(&folder, Matter::Fold(urgency), &[])?;
+        if urgency == Urgency::Now { answer(line, FOLD_PATIENCE) } else { Ok(()) }
+    };
+    // The program may soon have descriptors to spare again.
+    let may_pass = |why: io::Error| {
+        matches!(why.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EINTR))
+    };
+    Bound {
+        bytes,
+        ask: Box::new(move |urgency| {
+            shielded(|| ask(urgency).err().is_none_or(may_pass)) == Some(true)
+        }),
+    }
+}
+
+fn answer(mut line: Line, patience: Duration) -> io::Result<()> {
+    line.set_patience(patience)?;
+    line.receive::<Reply>().map(|_| ())
+}

@@ -1,0 +1,78 @@
+//! A fold that stops part of the way, so that the events which it has taken can be dropped.
+
+use serde::{Deserialize, Serialize};
+use wakeline_format::clock::ClockPair;
+use wakeline_format::log::{Chunk, Frontier, Log, Position, Role, Stream};
+
+use super::catalog::Catalog;
+use super::memory::Ledger;
+use super::replay::Replay;
+use super::{counts, schedule};
+use crate::energy::Meter;
+
+/// All that is needed to go on from the frontier. Once events have been dropped it is the only record
+/// of them, so its fields, and theirs, are a part of the format.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Checkpoint<'a> {
+    pub frontier: Frontier,
+    pub(super) replay: Replay<'a>,
+    pub(super) ledger: Ledger,
+}
+
+/// The earliest moment up to which a fold leaves no more than `keep` bytes of events.
+pub fn horizon(log: &Log, keep: impl Fn(u64) -> u64) -> Option<ClockPair> {
+    let streams = || log.streams.iter().filter(|stream| stream.role.can_be_dropped());
+    let mut left: u64 = streams().flat_map(|stream| &stream.chunks).map(Chunk::room).sum();
+    let mut closings = Vec::new();
+    for Stream { chunks, is_closed, .. } in streams() {
+        closings.extend(chunks.windows(2).map(|pair| (pair[1].opened(), pair[0].room())));
+        closings
+            .extend(chunks.last().filter(|_| *is_closed).map(|last| (last.opened(), last.room())));
+    }
+    closings.sort_by_key(|(time, _)| time.ticks);
+    let keep = keep(left);
+    let needed = closings.into_iter().take_while(|(_, room)| {
+        left -= room;
+        left + room > keep
+    });
+    needed.last().map(|(time, _)| time)
+}
+
+impl<'a> Checkpoint<'a> {
+    pub(super) fn attach(&mut self, catalog: &'a Catalog, meter: Meter) {
+        self.replay.tree.attach(catalog);
+        self.replay.sweep.meter = meter;
+    }
+
+    /// `log` was opened at the frontier, which moves on to the horizon.
+    pub fn advance(
+        &mut self,
+        log: &Log,
+        catalog: &'a Catalog,
+        pid: u32,
+        meter: Meter,
+        horizon: ClockPair,
+    ) {
+        self.attach(catalog, meter);
+        self.frontier.clock = Some(horizon);
+        self.frontier.streams.extend(self.replay.play_log(log, pid, Some(horizon)));
+
+        // The other streams are taken in whole chunks.
+        for Stream { id, role, chunks, .. } in &log.streams {
+            let is_past = |pair: &&[Chunk]| {
+                pair[1].opened().ticks <= horizon.ticks
+                    && (*role != Role::Device
+                        || schedule::has_nothing_after(log, &pair[0], horizon))
+            };
+            let (past, rest) = chunks.split_at(chunks.windows(2).take_while(is_past).count());
+            match role {
+                Role::Memory => self.ledger.play(log, past, catalog),
+                Role::Device => counts::add_late(log, past, &mut self.replay.tree),
+                _ => continue,
+            }
+            self.frontier
+                .streams
+                .extend(rest.first().map(|first| (*id, Position::start_of(first.sequence()))));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! `summary.zst`: what has been worked out from one process's log.
+//!
+//! It is three Zstandard frames of MessagePack, each of which can be read alone. While the process
+//! runs only the checkpoint is there, and only once events have been folded.
+
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::MetadataExt;
+
+use foldhash::HashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use wakeline_format::folder::ProcessFolder;
+use wakeline_format::{Error, json};
+
+use crate::clocks::Readings;
+use crate::fold::checkpoint::Checkpoint;
+use crate::report::{Kind, Process, Warning};
+use crate::wishes::Met;
+
+/// Real summaries shrink to about a tenth.
+const MOST_EXPANSION: u64 = 1000;
+
+/// All that a report over many ranks needs of each.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outline {
+    /// Without its tables.
+    pub process: Process,
+    pub marked_ns: u64,
+    pub rows: Vec<Share>,
+    pub warnings: Vec<Warning>,
+    pub clock: Readings,
+    pub met: Met,
+}
+
+/// A row's name, kind, count, wall time and bytes, over all contexts.
+#[derive(Serialize, Deserialize)]
+pub struct Share(pub String, pub Kind, pub u64, pub u64, pub Option<u64>);
+
+#[derive(Clone, Copy)]
+enum Part {
+    Outline,
+    Process,
+    Checkpoint,
+}
+
+impl Outline {
+    pub fn of(process: &Process) -> Self {
+        let (mut rows, mut places) = (Vec::<Share>::new(), HashMap::default());
+        for row in process.rows.iter().filter(|row| row.kind != Kind::Section) {
+            let place = *places.entry((&row.name, row.kind)).or_insert_with(|| {
+                rows.push(Share(row.name.clone(), row.kind, 0, 0, None));
+                rows.len() - 1
+            });
+            let Share(_, _, count, wall, bytes) = &mut rows[place];
+            (*count, *wall) = (*count + row.count, *wall + row.wall_ns);
+            *bytes = row.bytes.map(|more| more.saturating_add(bytes.unwrap_or(0))).or(*bytes);
+        }
+        let bare = Process {
+            host: process.host.clone(),
+            command: process.command.clone(),
+            open: process.open.clone(),
+            gpu_fault: process.gpu_fault.clone(),
+            crash: process.crash.clone(),
+            dumps: Vec::new(),
+            open_elsewhere: Vec::new(),
+            sources: Default::default(),
+            declared: Default::default(),
+            devices: Vec::new(),
+            gpus: Vec::new(),
+            transfers: Vec::new(),
+            rows: Vec::new(),
+            tree: Vec::new(),
+            events: Vec::new(),
+            memory: Vec::new(),
+            ..*process
+        };
+        Self { process: bare, marked_ns: process.marked_ns, rows, ..Self::default() }
+    }
+}
+
+pub struct Stored {
+    folder: ProcessFolder,
+    bytes: Vec<u8>,
+    version: Option<Version>,
+}
+
+type Version = (u64, i64, i64);
+
+impl Stored {
+    /// With no file, every part is `None`.
+    pub fn read(folder: &ProcessFolder) -> Result<Self, Error> {
+        let (path, mut bytes, version) = (folder.summary_path(), Vec::new(), version(folder));
+        if version.is_some() {
+            json::open_plain(&path)?.read_to_end(&mut bytes).map_err(Error::at(&path))?;
+        }
+        Ok(Self { folder: folder.clone(), bytes, version })
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        version(&self.folder) != self.version
+    }
+
+    pub fn outline(&self) -> Result<Option<Outline>, Error> {
+        self.part(Part::Outline)
+    }
+
+    pub fn process(&self) -> Result<Option<Process>, Error> {
+        let is_a_tree = |it: &Process| {
+            it.tree.iter().zip(0..).all(|(node, at)| node.parent.is_none_or(|parent| parent < at))
+        };
+        Ok(self.part(Part::Process)?.filter(is_a_tree))
+    }
+
+    pub fn checkpoint(&self) -> Result<Option<Checkpoint<'static>>, Error> {
+        self.part(Part::Checkpoint)
+    }
+
+    /// Adds what is known at the end to the checkpoint.
+    pub fn complete(&self, outline: &Outline, process: &Process) -> Result<(), Error> {
+        json::replace(&self.folder.summary_path(), 0o666, |out| {
+            write_frame(out, outline).and_then(|()| write_frame(out, process))?;
+            match self.version {
+                Some(_) => out.write_all(self.frame(Part::Checkpoint)?),
+                None => write_frame(out, &()),
+            }
+        })
+    }
+
+    fn part<T: DeserializeOwned>(&self, part: Part) -> Result<Option<T>, Error> {
+        let read = |frame: &[u8]| {
+            let (mut plain, most) = (Vec::new(), MOST_EXPANSION * frame.len() as u64 + (1 << 20));
+            zstd::Decoder::with_buffer(frame)?.take(most).read_to_end(&mut plain)?;
+            rmp_serde::from_slice(&plain).map_err(io::Error::other)
+        };
+        let value = self.version.map_or(Ok(None), |_| self.frame(part).and_then(read));
+        value.map_err(|why| Error::Damaged {
+            path: self.folder.summary_path(),
+            why: why.to_string(),
+        })
+    }
+
+    fn frame(&self, part: Part) -> io::Result<&[u8]> {
+        let mut parts = (&self.bytes[..0], &self.bytes[..]);
+        for _ in 0..=part as usize {
+            let length = zstd::zstd_safe::find_frame_compressed_size(parts.1).ok();
+            parts = length
+                .and_then(|it| parts.1.split_at_checked(it))
+                .ok_or(io::Error::other("it is cut short or garbled"))?;
+        }
+        Ok(parts.0)
+    }
+}
+
+pub fn write_checkpoint(folder: &ProcessFolder, checkpoint: &Checkpoint) -> Result<(), Error> {
+    json::replace(&folder.summary_path(), 0o666, |out| {
+        write_frame(out, &())
+            .and_then(|()| write_frame(out, &()))
+            .and_then(|()| write_frame(out, checkpoint))
+    })
+}
+
+fn write_frame(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    let mut encoder = zstd::Encoder::new(out, 1)?;
+    encoder.include_checksum(true)?;
+    let mut plain = BufWriter::new(encoder);
+    rmp_serde::encode::write_named(&mut plain, value).map_err(io::Error::other)?;
+    plain.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(|_| ())
+}
+
+fn version(folder: &ProcessFolder) -> Option<Version> {
+    folder
+        .summary_path()
+        .symlink_metadata()
+        .ok()
+        .map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+}

@@ -1,0 +1,156 @@
+//! Answering the agents: each reports in, asks for its log to be folded, and hands over arrays.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use wakeline_analysis::upkeep::Upkeep;
+use wakeline_format::channel::{self, Line, Matter, Reply, Request};
+use wakeline_format::clock::unix_ns;
+use wakeline_format::folder::{ProcessFolder, Recording};
+use wakeline_format::log::Urgency;
+use wakeline_format::metadata::Run;
+use wakeline_format::telemetry::{self, Sample};
+
+use super::arrays::Keeper;
+use super::in_background;
+use crate::output;
+
+/// Bound before the program starts, so that its first request finds it.
+pub struct Socket {
+    listener: UnixListener,
+    pub name: String,
+}
+
+pub struct Desk {
+    pub recording: Recording,
+    pub samples: PathBuf,
+    run: Run,
+    keeper: Option<Arc<Keeper>>,
+    /// Those that have reported in, by their folders' names.
+    wards: Mutex<BTreeMap<String, Arc<Ward>>>,
+}
+
+struct Ward {
+    folder: ProcessFolder,
+    /// Held during a fold. False once there are to be no more.
+    may_fold: Mutex<bool>,
+    /// How many have made room.
+    folds: AtomicU64,
+}
+
+impl Socket {
+    pub fn bind() -> io::Result<Self> {
+        let name = format!("wakeline-{}-{}", std::process::id(), unix_ns());
+        Ok(Self { listener: channel::listen(&name)?, name })
+    }
+}
+
+impl Desk {
+    /// The caller has all signals blocked, and the threads inherit that.
+    pub fn open(
+        socket: Option<Socket>,
+        recording: &Recording,
+        run: &Run,
+        samples: PathBuf,
+    ) -> Arc<Self> {
+        let keeper = run.wishes.any().then(|| Keeper::start(run));
+        let desk = Arc::new(Self {
+            recording: recording.clone(),
+            samples,
+            run: run.clone(),
+            keeper,
+            wards: Mutex::default(),
+        });
+        let answering = desk.clone();
+        in_background(move || {
+            for stream in socket.iter().flat_map(|socket| socket.listener.incoming()) {
+                let desk = answering.clone();
+                match stream {
+                    // An error here means that the agent is gone, and there is nobody to tell.
+                    Ok(stream) => in_background(move || _ = desk.answer(stream)),
+                    // Out of descriptors, until an answer is done.
+                    Err(_) => std::thread::sleep(std::time::Duration::from_millis(10)),
+                }
+            }
+        });
+        desk
+    }
+
+    pub fn wards(&self) -> Vec<ProcessFolder> {
+        lock(&self.wards).values().map(|ward| ward.folder.clone()).collect()
+    }
+
+    /// Waits for what is being written, and writes what is owed to the processes that have ended.
+    pub fn close(&self, run: &Run) {
+        self.keeper.iter().for_each(|keeper| keeper.finish(run));
+        let wards: Vec<_> = lock(&self.wards).values().cloned().collect();
+        wards.iter().for_each(|ward| *lock(&ward.may_fold) = false);
+        // A rank must not list the folders of all the others.
+        let folders = if run.job.is_some() {
+            self.wards()
+        } else {
+            self.recording.processes().unwrap_or_default()
+        };
+        let shared = self.recording.run().unwrap_or_else(|_| run.clone());
+        let upkeep = Upkeep { recording: &self.recording, run, samples: &self.samples };
+        let _ = std::panic::catch_unwind(|| upkeep.seal(&folders, &shared));
+    }
+
+    fn answer(&self, stream: UnixStream) -> io::Result<()> {
+        let mut line = Line::trusting(stream)?;
+        let (Request { folder: name, matter }, descriptors) = line.receive()?;
+        let ward = self.ward(&name).ok_or(io::ErrorKind::NotFound)?;
+        match (matter, &self.keeper) {
+            (Matter::Hello, _) => {
+                _ = telemetry::append::<(), ()>(&self.samples, &[Sample::Joined { folder: name }])
+            }
+            (Matter::Fold(urgency), _) => self.fold(&ward, urgency)?,
+            (matter, Some(keeper)) => {
+                keeper.answer(&mut line, &ward.folder, matter, descriptors)?
+            }
+            (_, None) => {}
+        }
+        line.send(&Reply::Done, &[])
+    }
+
+    /// A line that closes with no answer tells the agent to do without a bound.
+    fn fold(&self, ward: &Ward, urgency: Urgency) -> io::Result<()> {
+        let (before, mut may_fold) = (ward.folds.load(SeqCst), lock(&ward.may_fold));
+        if *may_fold && (urgency == Urgency::Soon || ward.folds.load(SeqCst) == before) {
+            let upkeep =
+                Upkeep { recording: &self.recording, run: &self.run, samples: &self.samples };
+            match upkeep.fold_oldest(&ward.folder, urgency) {
+                Ok(freed) => _ = ward.folds.fetch_add((freed > 0).into(), SeqCst),
+                Err(why) => {
+                    *may_fold = false;
+                    if !why.is_not_found() {
+                        output::complain(&format!(
+                            "old events cannot be folded, so the log grows on: {why}"
+                        ));
+                    }
+                }
+            }
+        }
+        if *may_fold { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+    }
+
+    fn ward(&self, name: &str) -> Option<Arc<Ward>> {
+        if let Some(known) = lock(&self.wards).get(name) {
+            return Some(known.clone());
+        }
+        let ward = Ward {
+            folder: self.recording.process(name)?,
+            may_fold: Mutex::new(true),
+            folds: 0.into(),
+        };
+        Some(lock(&self.wards).entry(name.into()).or_insert(Arc::new(ward)).clone())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

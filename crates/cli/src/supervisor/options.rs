@@ -1,0 +1,85 @@
+//! The options that `run` and `demo` share.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use wakeline_format::text::shown;
+
+use crate::launch::counters::CounterOptions;
+use crate::launch::environment::Gpu;
+use crate::sizes;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The folder to record into [default: a new one, wakeline-PROGRAM]
+    #[arg(short, long, value_name = "RUN")]
+    pub output: Option<PathBuf>,
+    /// Replace an earlier recording in that folder
+    #[arg(long)]
+    pub force: bool,
+    /// Trace GPU work. `off` never loads a vendor's tracing library
+    #[arg(long, value_enum, default_value = "on")]
+    pub gpu: Gpu,
+    /// The most that each process's log may take; older events are kept as totals. `none` keeps all
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = max_size)]
+    pub max_size: MaxSize,
+    /// Keep logs in this folder, such as a node's own disk, until their processes have ended
+    #[arg(long, value_name = "DIR")]
+    pub scratch: Option<PathBuf>,
+    /// For a command that records a program of ours: it is no rank of a job, and stdout stays open.
+    #[arg(skip)]
+    pub is_own_program: bool,
+    #[command(flatten)]
+    pub counters: CounterOptions,
+}
+
+#[derive(Clone, Copy)]
+pub struct MaxSize(pub Option<u64>);
+
+impl Options {
+    pub fn for_a_trial(gpu: Gpu) -> Self {
+        Self {
+            output: None,
+            force: false,
+            gpu,
+            max_size: MaxSize(None),
+            scratch: None,
+            is_own_program: true,
+            counters: Default::default(),
+        }
+    }
+
+    /// Makes the scratch folder if need be.
+    pub fn settle_scratch(&self) -> Result<Option<PathBuf>> {
+        let Some(folder) = &self.scratch else { return Ok(None) };
+        let settle = || {
+            std::fs::create_dir_all(folder)?;
+            rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?;
+            folder.canonicalize()
+        };
+        let path = settle().map_err(|why| {
+            anyhow!(
+                "cannot keep logs in {}: {why}. Give --scratch a folder that you can write to",
+                shown(folder)
+            )
+        })?;
+        ensure!(
+            path.to_str().is_some(),
+            "{} is not UTF-8. Give --scratch another folder",
+            shown(&path)
+        );
+        Ok(Some(path))
+    }
+}
+
+fn max_size(text: &str) -> Result<MaxSize, &'static str> {
+    const LEAST: u64 = 1 << 20;
+    match sizes::bytes(text) {
+        _ if ["none", "unlimited", "off", "0"].contains(&&*text.trim().to_lowercase()) => {
+            Ok(MaxSize(None))
+        }
+        Some(bytes @ LEAST..) => Ok(MaxSize(Some(bytes))),
+        Some(_) => Err("the least is 1M; a number with no unit is bytes"),
+        None => Err("write a size such as 256M or 4GiB, or none"),
+    }
+}

@@ -1,0 +1,141 @@
+//! The folder of one process.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::{DumpFolder, create_numbered, is_draft, is_plain_folder, names_in};
+use crate::crash::{CRASH_FILE, STACK_FILE, TRACE_FILE};
+use crate::metadata::Metadata;
+use crate::{Error, json};
+
+const METADATA_FILE: &str = "metadata.json";
+const DUMP_FOLDER: &str = "dump";
+const LOG_FILE: &str = "events.log";
+const PACKED_LOG_FILE: &str = "events.log.zst";
+const SUMMARY_FILE: &str = "summary.zst";
+const SCRATCH_PREFIX: &str = "wakeline-scratch-";
+
+#[derive(Clone, Debug)]
+pub struct ProcessFolder {
+    pub(super) path: PathBuf,
+}
+
+impl ProcessFolder {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// Arrays are the user's data, so the folder is for its owner alone.
+    pub fn add_dump(&self) -> Result<DumpFolder, Error> {
+        Ok(DumpFolder { path: create_numbered(&self.path, DUMP_FOLDER, 0o700)? })
+    }
+
+    pub fn dumps(&self) -> Vec<DumpFolder> {
+        let names = names_in(&self.path).unwrap_or_default().into_iter();
+        let paths = names
+            .filter(|name| name.file_stem() == Some(DUMP_FOLDER.as_ref()))
+            .map(|name| self.path.join(name));
+        paths.filter(|path| is_plain_folder(path)).map(|path| DumpFolder { path }).collect()
+    }
+
+    /// Wherever the log is now: compressed, plain, or on scratch storage.
+    pub fn log_path(&self) -> PathBuf {
+        let packed = Some(self.packed_log_path()).filter(|path| path.exists());
+        packed.or_else(|| self.log_on_scratch()).unwrap_or_else(|| self.path.join(LOG_FILE))
+    }
+
+    pub fn packed_log_path(&self) -> PathBuf {
+        self.path.join(PACKED_LOG_FILE)
+    }
+
+    pub fn summary_path(&self) -> PathBuf {
+        self.path.join(SUMMARY_FILE)
+    }
+
+    /// Has the log, which does not exist yet, go into a private folder under `scratch`.
+    pub fn move_log_to(&self, scratch: &Path) -> Result<(), Error> {
+        let folder = create_numbered(scratch, &format!("{SCRATCH_PREFIX}{}", self.name()), 0o700)?;
+        std::os::unix::fs::symlink(folder.join(LOG_FILE), self.path.join(LOG_FILE))
+            .inspect_err(|_| _ = fs::remove_dir(&folder))
+            .map_err(Error::at(&self.path))
+    }
+
+    /// Where the link in place of the log leads, whether or not this machine has that.
+    pub fn scratch_link(&self) -> Option<PathBuf> {
+        fs::read_link(self.path.join(LOG_FILE)).ok()
+    }
+
+    /// Any other link could lead out of the recording, to a file that is not its own.
+    fn log_on_scratch(&self) -> Option<PathBuf> {
+        let target = self.scratch_link().filter(|it| it.is_absolute() && it.ends_with(LOG_FILE))?;
+        let (folder, own_name) = (target.parent()?, format!("{SCRATCH_PREFIX}{}", self.name()));
+        let rest = folder.file_name()?.to_str()?.strip_prefix(&own_name)?;
+        let is_ours = |path: &Path| {
+            path.symlink_metadata().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
+        };
+        let is_named_so = rest.is_empty() || rest.starts_with('.');
+        (is_named_so
+            && is_ours(&self.path.join(LOG_FILE))
+            && is_plain_folder(folder)
+            && is_ours(folder))
+        .then_some(target)
+    }
+
+    /// Once it has been compressed, or is not wanted.
+    pub fn remove_plain_log(&self) {
+        if let Some(path) = self.log_on_scratch() {
+            let _ = (fs::remove_file(&path), path.parent().map(fs::remove_dir));
+        }
+        let _ = fs::remove_file(self.path.join(LOG_FILE));
+    }
+
+    pub fn metadata(&self) -> Result<Metadata, Error> {
+        json::read(&self.path.join(METADATA_FILE))
+    }
+
+    pub fn write_metadata(&self, metadata: &Metadata) -> Result<(), Error> {
+        json::write(&self.path.join(METADATA_FILE), metadata)
+    }
+
+    /// Other programs also write files with our names, so look inside.
+    pub(super) fn is_ours(&self) -> bool {
+        is_plain_folder(&self.path)
+            && (self.packed_log_path().exists() && self.summary_path().exists()
+                || crate::log::read_header(&self.log_path()).is_some()
+                || self
+                    .metadata()
+                    .is_ok_and(|it| it.format > 0 && it.versions.contains_key("wakeline")))
+    }
+
+    /// Deletes what Wakeline wrote, and leaves anything that the user put beside it.
+    pub fn remove(&self) -> Result<(), Error> {
+        self.dumps().iter().try_for_each(DumpFolder::remove)?;
+        self.remove_plain_log();
+        for name in names_in(&self.path).map_err(Error::at(&self.path))? {
+            let path = self.path.join(&name);
+            if is_draft(&name)
+                || [
+                    METADATA_FILE,
+                    LOG_FILE,
+                    PACKED_LOG_FILE,
+                    SUMMARY_FILE,
+                    CRASH_FILE,
+                    STACK_FILE,
+                    TRACE_FILE,
+                ]
+                .iter()
+                .any(|ours| name == Path::new(ours))
+            {
+                fs::remove_file(&path).map_err(Error::at(&path))?;
+            }
+        }
+        // This fails, rightly, when the user keeps files of their own here.
+        let _ = fs::remove_dir(&self.path);
+        Ok(())
+    }
+}
