@@ -1,6 +1,6 @@
 """What recording costs on a CPU, and how fast reports are, each beside its baseline.
 
-Needs g++ and Debian's Kokkos (libtrilinos-kokkos-dev), and 700 MB in the temporary folder.
+Needs g++, zstd and Debian's Kokkos (libtrilinos-kokkos-dev), and 700 MB in the temporary folder.
 """
 
 import os
@@ -36,6 +36,14 @@ def peak_megabytes(*command: Word) -> float:
     return os.wait4(process.pid, 0)[2].ru_maxrss / 1000
 
 
+def as_if_killed(run: Path) -> Path:
+    """Leaves only the plain log, as a supervisor that was killed does."""
+    (folder,) = run.glob("*/")
+    (folder / "summary.zst").unlink()
+    subprocess.run(["zstd", "-qd", "--rm", folder / "events.log.zst"], check=True)
+    return folder / "events.log"
+
+
 def per_kernel(run: Path, program: Path) -> None:
     tool = {"KOKKOS_PROFILE_LIBRARY": str(build("gcc", "two_clocks.c", "-shared", "-fPIC"))}
     command: list[Word] = [program, str(KERNELS)]
@@ -60,7 +68,14 @@ def per_kernel(run: Path, program: Path) -> None:
         f"a plain run: {ours:.1f} ns",
         watched / ours,
     )
-    size = sum(path.stat().st_size for path in run.rglob("*") if path.is_file())
+    packed = sum(path.stat().st_size for path in run.rglob("*") if path.is_file())
+    size = as_if_killed(run).stat().st_size
+    show(
+        "finished recording per kernel",
+        f"{packed / KERNELS:.2f} bytes",
+        "the live log",
+        packed / size,
+    )
     show(
         "recording per kernel",
         f"{size / KERNELS:.2f} bytes",
@@ -71,7 +86,7 @@ def per_kernel(run: Path, program: Path) -> None:
 
 def reporting(run: Path, program: Path) -> None:
     figure(*recorded(run), program, str(MANY_KERNELS))
-    log = next(run.glob("*/events.log"))
+    log = as_if_killed(run)
     ways = {"ours": lambda: seconds(WAKELINE, "report", run), "sum": lambda: seconds("md5sum", log)}
     times = medians(ways, rounds=3)
     ours, baseline = (f"{MANY_KERNELS / times[way] / 1e6:.1f} M/s" for way in ways)

@@ -122,3 +122,14 @@ def test_a_driver_that_does_not_answer_gets_one_message_and_recording_goes_on():
     Path("libnvidia-ml.so.1").write_text("not a library")
     run = record(build("awkward.c"), "regions", "3", env={"LD_LIBRARY_PATH": os.getcwd()})
     assert (run.row("work")["count"], list(run.warnings)) == (3, ["nvml-unusable"])
+
+
+def test_energy_stays_on_its_rows_when_their_events_are_folded():
+    counter = zone("intel-rapl:0", "package-0")
+    script = '"$0" "$1" 1000000000000 >/dev/null & "$2" plain 1 2000000; wait'
+    command = ("sh", "-c", script, build("draws_energy.c"), counter, build("long_run.c"))
+    run = record(*command, options=("--max-size", "4M"))
+    (folded,) = [process for process in run.processes if process["folded_until_ns"]]
+    assert folded["energy_j"] > 0
+    shares = sum(process["energy_j"] for process in run.processes)
+    assert shares == pytest.approx(run.report["energy"]["energy_j"], rel=0.1)

@@ -147,7 +147,7 @@ def test_job_control_stops_and_continues_both(awkward):
 
 def test_a_process_in_which_no_source_fires_leaves_nothing(awkward):
     run = record("sh", "-c", f"ls; {sys.executable} -c pass; {awkward} regions 2; exit 4")
-    assert len(list(run.path.iterdir())) == 2
+    assert len(list(run.path.glob("*/"))) == 1
     assert (run.process["end"]["code"], run.report["end"]["code"]) == (0, 4)
     assert "status 4" in run.text()
 

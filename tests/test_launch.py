@@ -134,7 +134,7 @@ def test_a_folder_that_is_no_recording(awkward):
     refused(wakeline("report", "absent"), 2, "does not exist")
     refused(wakeline("report", "."), 2, "not a recording")
     (process,) = record(awkward, "regions", "1").path.glob("*/")
-    refused(wakeline("report", process / "events.log"), 2, "only a part")
+    refused(wakeline("report", process / "metadata.json"), 2, "only a part")
     Path("run/wakeline.json").write_text('{"format": 999}')
     refused(wakeline("report", "run"), 2, "version 999", "newer")
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -72,19 +73,30 @@ def test_deleting_the_folder_costs_only_the_recording(awkward):
     assert (launcher.returncode, errors.count("\n"), "deleted" in errors) == (0, 1, True)
 
 
-def test_a_log_that_was_cut_gives_what_is_left_and_a_warning(awkward):
-    log = next(record(awkward, "regions", "100000").path.glob("*/events.log"))
-    os.truncate(log, 600000)
+def unsummarised(*command):
+    """The log of a recording whose summary is gone."""
+    (folder,) = record(*command).path.glob("*/")
+    (folder / "summary.zst").unlink()
+    return folder / "events.log.zst"
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_a_log_that_was_cut_gives_what_is_left_and_a_warning(awkward, is_plain):
+    log = unsummarised(awkward, "regions", "100000")
+    if is_plain:
+        subprocess.run(["zstd", "-qd", "--rm", log], check=True)
+        log = log.with_suffix("")
+    os.truncate(log, log.stat().st_size * 2 // 3)
     run = Recording(Path("run"))
-    assert 40000 < run.row("work")["count"] < 50000
+    assert 20000 < run.row("work")["count"] < 90000
     assert list(run.warnings) == ["damaged-log"]
 
 
 def test_a_log_that_is_gone_is_named(awkward):
-    next(record(awkward, "regions", "1").path.glob("*/events.log")).unlink()
+    unsummarised(awkward, "regions", "1").unlink()
     assert "events.log" in Recording(Path("run")).warnings["unreadable"]
 
 
 def test_the_unused_end_of_the_log_is_given_back(awkward):
-    log = next(record(awkward, "regions", "200000").path.glob("*/events.log"))
-    assert log.stat().st_size < 200000 * 12 + 20000
+    log = unsummarised(awkward, "regions", "200000")
+    assert len(subprocess.check_output(["zstd", "-dc", log])) < 200000 * 12 + 30000

@@ -116,3 +116,12 @@ def test_the_example_runs_as_without_us():
 
 def test_doctor_finds_cupti():
     assert "ok NVIDIA GPUs Driver for CUDA" in words(wakeline("doctor").stdout)
+
+
+def test_folding_keeps_every_kernel_of_a_launch_bound_loop():
+    loop = build("../../benches/programs/launch_loop.cu")
+    run = record(loop, "-", input="100000\n" * 6, options=("--max-size", "8M"))
+    tiny = run.row("tiny(int*)")
+    assert (tiny["count"], tiny["gpu"]["operations"]) == (605_000, 605_000)
+    assert run.process["folded_until_ns"] > 0
+    assert set(run.warnings) <= {"fold-wait"}

@@ -48,7 +48,7 @@ def test_device_times_agree_with_the_programs_timers():
     assert run.row("stream synchronize")["count"] == 1
     assert rows["enter"]["bytes"] == 8 << 20
     # The helper threads poll every few microseconds.
-    assert next(run.path.glob("*/events.log")).stat().st_size < 200_000
+    assert next(run.path.glob("*/events.log.zst")).stat().st_size < 60_000
 
 
 def test_with_no_tracing_the_times_are_called_bounds():

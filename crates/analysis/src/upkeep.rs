@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use wakeline_format::Error;
-use wakeline_format::clock::{Timebase, monotonic_ns};
+use wakeline_format::clock::{ClockPair, Timebase, monotonic_ns};
 use wakeline_format::folder::{ProcessFolder, Recording};
 use wakeline_format::log::{self, Log, Urgency};
 use wakeline_format::metadata::{End, Run};
@@ -29,11 +29,24 @@ pub struct Upkeep<'a> {
 impl Upkeep<'_> {
     /// Leaves about half of the log's bound, and returns how many bytes that freed.
     pub fn fold_oldest(self, folder: &ProcessFolder, urgency: Urgency) -> Result<u64, Error> {
+        self.fold(folder, |log| {
+            let bound = log.header.bound;
+            checkpoint::horizon(log, |held| {
+                if urgency == Urgency::Now { held.min(bound) / 2 } else { bound / 2 }
+            })
+        })
+    }
+
+    /// Folds and drops what came before the moment that `until` chooses.
+    pub fn fold(
+        self,
+        folder: &ProcessFolder,
+        until: impl FnOnce(&Log) -> Option<ClockPair>,
+    ) -> Result<u64, Error> {
         let (path, metadata) = (folder.log_path(), folder.metadata()?);
         let mut checkpoint = Stored::read(folder)?.checkpoint()?.unwrap_or_default();
         let mut log = Log::open(&path, &checkpoint.frontier)?;
-        let keep = |held: u64| if urgency == Urgency::Now { held.min(log.header.bound) } else { log.header.bound } / 2;
-        let Some(horizon) = checkpoint::horizon(&log, keep) else { return Ok(0) };
+        let Some(horizon) = until(&log) else { return Ok(0) };
         let anchor = checkpoint.frontier.clock.unwrap_or(log.header.start);
         let horizon = std::cmp::max_by_key(anchor, horizon, |pair| pair.ticks);
         log.timebase = Timebase::new(log.header.start, anchor, horizon);

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wakeline_analysis::report::{Process, Row};
 use wakeline_analysis::selection::Selection;
+use wakeline_analysis::upkeep::Upkeep;
 use wakeline_analysis::{analyse, render};
 use wakeline_format::clock::{Clock, ClockPair, Ticks};
 use wakeline_format::folder::Recording;
@@ -266,6 +267,23 @@ proptest! {
         let sum = |column: fn(&Row) -> u64| process.rows.iter().map(column).sum::<u64>();
         prop_assert_eq!(sum(|row| row.wall_ns), process.wall_ns);
         prop_assert_eq!(sum(|row| row.exposed_ns + row.hidden_ns), process.gpus.first().map_or(0, |gpu| gpu.busy_ns));
+    }
+
+    #[test]
+    fn folding_at_any_moments_changes_no_figure(steps in steps(), cuts in prop::collection::btree_set(0..1500 * SLOT, 1..6)) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut script = Script::new(folder.path());
+        perform(&mut script, &steps);
+        let whole = script.process();
+        let (run, own) = (Run::default(), &script.recording.processes().unwrap()[0]);
+        let upkeep = Upkeep { recording: &script.recording, run: &run, samples: Path::new("") };
+        for cut in cuts {
+            upkeep.fold(own, |_| Some(ClockPair { ticks: Ticks(cut), monotonic_ns: cut })).unwrap();
+        }
+        let folded = script.process();
+        prop_assert!(folded.folded_until_ns.is_some());
+        let figures = |process: Process| serde_json::to_value(Process { folded_until_ns: None, ..process }).unwrap();
+        prop_assert_eq!(figures(folded), figures(whole));
     }
 
     #[test]

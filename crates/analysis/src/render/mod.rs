@@ -8,6 +8,7 @@ mod energy;
 mod gpu;
 mod job;
 mod memory;
+mod mpi;
 mod openmp;
 pub mod page;
 mod time;
@@ -65,6 +66,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         openmp::offload(&mut page, process, selection);
         counters::roofline(&mut page, process, selection);
         counters::tables(&mut page, process, selection);
+        mpi::volumes(&mut page, process, selection);
         memory::copies(&mut page, process, selection);
         memory::peaks(&mut page, process, selection);
         energy::section(&mut page, (index == 0).then_some(report), Some(process), selection);

@@ -83,7 +83,8 @@ pub fn pack(log: &Log, path: &Path) -> Result<(), Error> {
         compressor.include_checksum(true)?;
         let mut out = Blocks { file, compressor, pending: Vec::new() };
         out.add_pages(log.header.as_bytes())?;
-        for chunk in log.streams.iter().flat_map(|stream| &stream.chunks) {
+        // The catalog comes first, so that a copy which is cut short still has its labels.
+        for chunk in log.streams.iter().rev().flat_map(|stream| &stream.chunks) {
             let mut bytes = vec![0; chunk.bytes() as usize];
             if log.source.fill(&mut bytes, chunk.offset) < bytes.len() {
                 return Err(io::ErrorKind::UnexpectedEof.into());

@@ -1,0 +1,99 @@
+"""Many ranks and long runs.
+
+The ranks are simulated: four real processes of 200 rows are copied, with new ranks, pids and hosts.
+Needs gcc, g++ and Debian's Kokkos, and 1 GB in the temporary folder.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from measuring import ROOT, WAKELINE, Word, build, build_with_debian_kokkos, recorded, show
+
+RANKS_PER_HOST = 8
+KERNELS = 10**9
+PACED_PER_SECOND = 5_000_000
+
+
+def seconds_and_megabytes(*command: Word) -> tuple[float, float]:
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.perf_counter() - start, usage.ru_maxrss / 1000
+
+
+def simulate(real: Path, run: Path, ranks: int) -> None:
+    run.mkdir()
+    os.link(real / "wakeline.json", run / "wakeline.json")
+    models = sorted(real.glob("*/"))
+    for rank in range(ranks):
+        model, host = models[rank % len(models)], f"n{rank // RANKS_PER_HOST}"
+        metadata = json.loads((model / "metadata.json").read_text())
+        metadata |= {"rank": rank, "ranks": ranks, "pid": rank, "host": host, "boot_id": host}
+        folder = run / f"{host}-{rank}"
+        folder.mkdir()
+        (folder / "metadata.json").write_text(json.dumps(metadata, indent=2))
+        for name in ("summary.zst", "events.log.zst"):
+            os.link(model / name, folder / name)
+
+
+def many_ranks(scratch: Path) -> None:
+    program = build("gcc", "many_rows.c", f"-I{ROOT}/include")
+    four_times: list[Word] = ["sh", "-c", '"$0"; "$0"; "$0"; "$0"', program]
+    subprocess.run([*recorded(scratch / "real"), *four_times], check=True)
+    times = {}
+    for ranks in (1_000, 10_000, 100_000):
+        run = scratch / str(ranks)
+        simulate(scratch / "real", run, ranks)
+        times[ranks], memory = sorted(
+            seconds_and_megabytes(WAKELINE, "report", run) for _ in range(3)
+        )[1]
+        tenth = times.get(ranks // 10)
+        show(
+            f"report, {ranks:,} simulated ranks",
+            f"{times[ranks]:.2f} s, {memory:.0f} MB",
+            f"a tenth of them: {tenth:.2f} s" if tenth else "",
+            times[ranks] / tenth if tenth else None,
+        )
+
+
+def long_run(run: Path, kernels: int, *pace: str) -> None:
+    program = build_with_debian_kokkos("tiny_kernels.cpp")
+    command = [*recorded(run, "--max-size", "256M"), program, str(kernels), *pace]
+    start, supervisor = time.perf_counter(), subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    peaks, sizes = [], [0]
+
+    while supervisor.poll() is None:
+        with contextlib.suppress(OSError, IndexError):
+            status = Path(f"/proc/{supervisor.pid}/status").read_text()
+            sizes.extend(log.stat().st_size for log in run.glob("*/events.log"))
+            peaks.append(int(status.split("VmHWM:")[1].split()[0]) / 1000)
+        time.sleep(0.2)
+    rate = kernels / (time.perf_counter() - start) / 1e6
+    (process,) = json.loads(subprocess.check_output([WAKELINE, "report", run, "--json"]))[
+        "processes"
+    ]
+    counted = sum(
+        row["count"]
+        for row in process["rows"]
+        if "View" not in row["name"] and row["kind"] == "for"
+    )
+    assert counted == kernels
+    show(
+        f"{kernels:.0e} kernels at {rate:.1f} M/s",
+        f"waited {process['fold_wait_ns'] / 1e9:.2f} s",
+        f"log {max(sizes) >> 20} MiB; supervisor "
+        f"{peaks[len(peaks) // 4]:.0f} MB at a quarter, {peaks[-1]:.0f} MB at the end",
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        many_ranks(Path(folder))
+        long_run(Path(folder) / "run", KERNELS)
+        long_run(Path(folder) / "run", KERNELS // 10, str(PACED_PER_SECOND))

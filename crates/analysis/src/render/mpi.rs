@@ -1,0 +1,24 @@
+//! What one process's MPI calls moved.
+
+use super::page::{Page, Table};
+use super::units::{bytes, count, time};
+use crate::report::{Kind, Process};
+use crate::selection::Selection;
+
+pub fn volumes(page: &mut Page, process: &Process, selection: &Selection) {
+    let rows = process.rows.iter().filter(|row| row.kind == Kind::Mpi && row.bytes.is_some());
+    let mut table = Table::new(&["name", "count", "total", "bytes", "per call"]);
+    table.rows(selection.ordered(rows), selection.limit(), |row| {
+        let moved = row.bytes.unwrap_or(0);
+        (
+            &row.name,
+            vec![
+                count(row.count),
+                time(row.total_ns),
+                bytes(moved),
+                bytes(moved / row.count.max(1)),
+            ],
+        )
+    });
+    page.section("MPI", "bytes: this rank's own part", &table);
+}
