@@ -1,0 +1,3 @@
+"""Wakeline, a flight recorder for GPU and HPC programs."""
+
+__all__: list[str] = []
