@@ -8,28 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import (
-    DEBIAN_KOKKOS,
-    WAKELINE,
-    Recording,
-    build,
-    record,
-    start,
-    wait_until,
-    wakeline,
-    words,
-)
-
-LOCAL = ("--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo")
-MPIRUN = ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", *LOCAL)
-
-
-def program():
-    return build("ranks.cpp", *DEBIAN_KOKKOS, compiler=("mpicxx.openmpi", "-O1", "-g"))
+from harness import WAKELINE, Recording, build, execute, record, start, wait_until, wakeline, words
+from launchers import OPEN_MPI
 
 
 def job(mode, odd_rank):
-    return (*MPIRUN, "-n", "4", program(), mode, str(odd_rank))
+    return OPEN_MPI.run(4, OPEN_MPI.ranks_program(), mode, str(odd_rank))
 
 
 def test_the_merged_rows_are_those_of_the_ranks_and_name_the_slow_one():
@@ -62,18 +46,18 @@ def test_the_merged_rows_are_those_of_the_ranks_and_name_the_slow_one():
 
 
 @pytest.mark.parametrize(
-    ("mode", "end"),
+    ("mode", "end", "inside"),
     [
-        ("crash", {"kind": "signal", "signal": signal.SIGSEGV}),
-        ("abort", {"kind": "exit", "code": 7}),
+        ("crash", {"kind": "signal", "signal": signal.SIGSEGV}, []),
+        ("abort", {"kind": "exit", "code": 7}, ["MPI_Abort"]),
     ],
 )
-def test_a_failure_starts_with_the_rank_at_fault_and_groups_the_others(mode, end):
+def test_a_failure_starts_with_the_rank_at_fault_and_groups_the_others(mode, end, inside):
     run = record(*job(mode, 1))
     merged = run.report["job"]
     assert merged["first_failed"] == 1
-    assert {"ranks": [[1, 1]], "end": end, "open": ["odd work"]} in merged["places"]
-    assert [it["open"] for it in run.processes].count(["exchange"]) == 3
+    assert {"ranks": [[1, 1]], "end": end, "open": ["odd work", *inside]} in merged["places"]
+    assert [it["open"] for it in run.processes].count(["exchange", "MPI_Barrier"]) == 3
     lines = run.text().splitlines()
     assert lines[1] == "4 ranks. The first seen to fail is rank 1."
     assert lines[2].startswith("  rank 1: ")
@@ -86,6 +70,14 @@ def test_ranks_that_the_launcher_stopped_are_not_blamed():
     assert "rank 3: Ended unseen, in odd work" in run.text()
 
 
+def test_a_kill_that_the_ranks_own_supervisor_saw_is_its_failure():
+    recorded = (WAKELINE, "run", "-o", "run", "--", OPEN_MPI.ranks_program(), "killed", "3")
+    assert "The first seen to fail is rank 3." in execute(*OPEN_MPI.run(4, *recorded)).stderr
+    run = Recording(Path("run"))
+    assert run.report["job"]["first_failed"] == 3
+    assert run.processes[3]["end"] == {"kind": "signal", "signal": signal.SIGKILL}
+
+
 def test_a_ranks_child_does_not_stand_for_it():
     run = record(*job("child", 0))
     assert (len(run.processes), run.report["job"]["first_failed"]) == (5, None)
@@ -94,9 +86,10 @@ def test_a_ranks_child_does_not_stand_for_it():
 
 
 def test_missing_ranks_and_different_programs_are_named():
-    shutil.copy(program(), "other")
-    ranks = ("-n", "3", program(), "plain", "0", ":", "-n", "1", "./other", "plain", "0")
-    run = record(*MPIRUN, *ranks)
+    program = OPEN_MPI.ranks_program()
+    shutil.copy(program, "other")
+    ranks = ("-n", "3", program, "plain", "0", ":", "-n", "1", "./other", "plain", "0")
+    run = record(*OPEN_MPI.launcher, *ranks)
     assert "rank 3 ran ./other" in run.text()
     for process in run.processes[1::2]:
         (folder,) = Path("run").glob(f"*-{process['pid']}")

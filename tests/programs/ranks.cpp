@@ -18,12 +18,17 @@ int main(int argc, char** argv) {
     MPI_Init(&argc, &argv), MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     Kokkos::initialize();
     const bool is_odd = rank == atoi(argv[2]);
+    Kokkos::View<double*> own("own", 4);
+    Kokkos::deep_copy(own, rank);
     kernel("even", 20);
     MODE("uneven") {
         kernel("solve", is_odd ? 500 : 20);
         if (is_odd) kernel("output", 5);
     }
     MPI_Barrier(MPI_COMM_WORLD);
+    MODE("all-crash") raise(SIGSEGV);
+    MODE("all-abort") MPI_Abort(MPI_COMM_WORLD, 7);
+    MODE("lockstep") for (int i = 0; i < 16; i++) usleep(50000), MPI_Barrier(MPI_COMM_WORLD);
     if (is_odd) {
         wakeline_push("odd work"), usleep(300000);
         MODE("crash") raise(SIGSEGV);
@@ -40,5 +45,8 @@ int main(int argc, char** argv) {
         wakeline_pop();
     }
     wakeline_push("exchange"), MPI_Barrier(MPI_COMM_WORLD), wakeline_pop();
+    own = {};
+    MODE("neither") return usleep(100000), 0;
+    MODE("mpi-first") return MPI_Finalize(), kernel("late", 1), Kokkos::finalize(), 0;
     Kokkos::finalize(), MPI_Finalize();
 }

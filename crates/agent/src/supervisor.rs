@@ -13,6 +13,7 @@ use crate::thread::shielded;
 
 /// A supervisor that has been stopped must not hold the program up for good.
 const HELLO_PATIENCE: Duration = Duration::from_secs(2);
+const SUMMARY_PATIENCE: Duration = Duration::from_secs(10);
 const FOLD_PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn request(
@@ -31,6 +32,11 @@ pub fn report_in(folder: &ProcessFolder) -> Option<&'static Briefing> {
     let line = request(folder, Matter::Hello, &[]).ok()?;
     let _ = answer(line, HELLO_PATIENCE);
     lifecycle::settings().briefing.as_ref()
+}
+
+/// Gives the supervisor time for its summary.
+pub fn announce_abort(folder: &ProcessFolder) {
+    let _ = request(folder, Matter::Abort, &[]).and_then(|line| answer(line, SUMMARY_PATIENCE));
 }
 
 pub fn bound(folder: ProcessFolder, bytes: u64) -> Bound {

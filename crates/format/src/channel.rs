@@ -51,6 +51,8 @@ pub struct Request {
 pub enum Matter {
     /// The process has begun to record.
     Hello,
+    /// It is about to call `MPI_Abort`, at which a launcher may kill the supervisor too.
+    Abort,
     /// Its log is filling up.
     Fold(Urgency),
     /// Write these arrays now. With it comes the process's memory as a file, if that can be opened.

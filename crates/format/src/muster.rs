@@ -5,6 +5,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use crate::folder::{Recording, names_in};
 use crate::metadata::Run;
@@ -14,7 +15,7 @@ use crate::{Error, json};
 const RUNNING: &str = "running";
 /// Has a byte for each that has left.
 const DEPARTURES: &str = "departures";
-/// Made by the one that prints the summary.
+/// Made by the one that prints the summary. It has a byte once that is done.
 const SUMMARISED: &str = "summarised";
 
 #[derive(Clone, Copy)]
@@ -64,6 +65,21 @@ impl Muster<'_> {
         let claim = File::create_new(self.0.root().join(SUMMARISED));
         !claim
             .is_err_and(|why| matches!(why.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound))
+    }
+
+    pub fn note_summary_printed(self) {
+        let claim = File::options().write(true).open(self.0.root().join(SUMMARISED));
+        let _ = claim.and_then(|mut file| file.write_all(b"."));
+    }
+
+    /// For a failed rank that came second. Its end would have the launcher kill the one that is printing.
+    pub fn wait_for_summary(self) {
+        const PATIENCE: Duration = Duration::from_secs(7);
+        let (claim, start) = (self.0.root().join(SUMMARISED), Instant::now());
+        // Unlike a plain look at its size, opening a file gets past NFS's cache.
+        while fs::read(&claim).is_ok_and(|bytes| bytes.is_empty()) && start.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(10) + start.elapsed() / 4);
+        }
     }
 
     /// Forgets an earlier job.

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wakeline_device::loaded;
 
@@ -12,6 +13,9 @@ use crate::linking::Tables;
 use crate::thread::shielded;
 
 detour!(dlopen => look);
+detour!(__gmon_start__ => look_at_initialiser);
+
+static HAS_MISSED_A_LOAD: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" fn look(arguments: Arguments) -> usize {
     // SAFETY: the first argument is null or a C string.
@@ -29,6 +33,7 @@ unsafe extern "C" fn look(arguments: Arguments) -> usize {
         {
             return open_and_look as *const () as usize;
         }
+        HAS_MISSED_A_LOAD.store(true, Relaxed);
     }
     next::DLOPEN.get().map_or(open_and_look as *const () as usize, |dlopen| dlopen as usize)
 }
@@ -43,8 +48,19 @@ unsafe extern "C-unwind" fn open_and_look(name: *const c_char, flags: c_int) -> 
     library
 }
 
+/// The C library's start files have each object call gprof's hook, if there is one, when it is
+/// relocated and what it depends on is initialised. Only MPI's own call is used: at an earlier one,
+/// opening the library would run its constructors out of order.
+unsafe extern "C" fn look_at_initialiser(arguments: Arguments) -> usize {
+    extern "C" fn nothing() {}
+    if HAS_MISSED_A_LOAD.load(Relaxed) && mpi::is_awaited() {
+        shielded(|| mpi::attach_if_at(arguments.return_address()));
+    }
+    nothing as *const () as usize
+}
+
 /// To see a library once it is loaded we must be the caller, and the search for a bare name depends
-/// on who that is. What we cannot wait for is seen at the next `dlopen`.
+/// on who that is. What we cannot wait for is seen as it initialises, or else at the next `dlopen`.
 fn loads_alike_for_us(name: &[u8], caller: usize) -> bool {
     if name.contains(&b'/') {
         return !name.contains(&b'$');

@@ -102,6 +102,7 @@ fn trial() -> Result<(Verdict, &'static str, String)> {
             &[solver::NAME.into(), solver::TRIAL.into()],
             &options,
             Default::default(),
+            None,
         )
     };
     let (finished, is_here) = match record(Path::new(".")) {

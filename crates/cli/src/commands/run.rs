@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use wakeline_analysis::{Roster, Scope, render};
+use wakeline_format::folder::Recording;
+use wakeline_format::muster::Muster;
 
 use crate::launch::program;
 use crate::output;
 use crate::supervisor::arrays::options::ArrayOptions;
-use crate::supervisor::{self, Finished, Options};
+use crate::supervisor::{self, Options};
 
 /// The status when Wakeline itself fails, as `env` and `timeout` have it.
 pub const FAILURE: u8 = 125;
@@ -38,15 +40,19 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         &arguments.command,
         &arguments.options,
         arguments.arrays.into_wishes()?,
+        (!arguments.quiet).then_some(summarise),
     )?;
     if !arguments.quiet && finished.is_spokesman {
         // Even a bug in the summary must not change the program's status.
-        let _ = std::panic::catch_unwind(|| summarise(&finished));
+        let _ = std::panic::catch_unwind(|| summarise(&finished.recording));
+    }
+    if finished.is_spokesman {
+        Muster(&finished.recording).note_summary_printed();
     }
     Ok(supervisor::end_like(finished.end))
 }
 
-fn summarise(Finished { recording, .. }: &Finished) {
+fn summarise(recording: &Recording) {
     /// While a failed rank's supervisor lives, the launcher lets the others run on.
     const PATIENCE: Duration = Duration::from_secs(5);
     let scope =

@@ -138,7 +138,13 @@ fn record(device: &Device, counter: Option<&str>) -> Result<Report> {
         Options { output: Some(folder.path().into()), counters, ..Options::for_a_trial(Gpu::On) };
     let command = [WORKLOAD.into(), device.vendor.as_str().into()];
     Ok(analyse(
-        &supervisor::record(std::env::current_exe()?, &command, &options, Default::default())?
-            .recording,
+        &supervisor::record(
+            std::env::current_exe()?,
+            &command,
+            &options,
+            Default::default(),
+            None,
+        )?
+        .recording,
     )?)
 }

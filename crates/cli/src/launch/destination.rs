@@ -13,6 +13,8 @@ use wakeline_format::muster::Muster;
 use wakeline_format::telemetry::{self, Sample};
 use wakeline_format::text::shown;
 
+use super::job::Job;
+
 pub struct Destination {
     pub recording: Recording,
     /// What `--force` is to delete, once the program has really started. `None` for a new recording.
@@ -38,18 +40,24 @@ pub fn create(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> R
     }
 }
 
-/// For one of many supervisors, which all come to the same folder. `run` names their job.
-pub fn join(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> Result<Recording> {
+/// For one of many supervisors, which all come to the same folder.
+pub fn join(
+    folder: Option<&Path>,
+    program: &str,
+    force: bool,
+    run: &Run,
+    job: &Job,
+) -> Result<Recording> {
     /// For another rank to delete a large recording.
     const PATIENCE: Duration = Duration::from_secs(300);
     let (name, start, mut number) = (Recording::default_name(program), Instant::now(), 1);
     loop {
         let default = if number == 1 { name.clone() } else { format!("{name}.{number}") };
         let path = folder.unwrap_or(Path::new(&default));
-        let joined = match vacancy(path, force && folder.is_some(), run.job.as_deref()) {
+        let joined = match vacancy(path, force && folder.is_some(), Some(job)) {
             Ok(None) => Recording::create_new(path, run).map_err(|why| unwritable(path, why))?,
-            Ok(Some(recording)) if is_of(&recording, run.job.as_deref()) => Some(recording),
-            Ok(Some(earlier)) => take_over(earlier, run)?,
+            Ok(Some(recording)) if is_of(&recording, job) => Some(recording),
+            Ok(Some(earlier)) => take_over(earlier, run, job)?,
             Err(_) if folder.is_none() && path.symlink_metadata().is_ok() => {
                 number += 1;
                 continue;
@@ -68,14 +76,16 @@ pub fn join(folder: Option<&Path>, program: &str, force: bool, run: &Run) -> Res
 }
 
 /// `None` for a folder that is new or empty. Else the recording there, which is this job's or is to be replaced.
-fn vacancy(folder: &Path, force: bool, job: Option<&str>) -> Result<Option<Recording>> {
+fn vacancy(folder: &Path, force: bool, job: Option<&Job>) -> Result<Option<Recording>> {
     match Recording::occupant(folder).map_err(|why| unwritable(folder, why))? {
         Occupant::Nothing => Ok(None),
         Occupant::Other if force => {
             bail!("{}; --force replaces only recordings", Error::Occupied(folder.into()))
         }
         Occupant::Other => bail!(Error::Occupied(folder.into())),
-        Occupant::Recording(earlier) if force || is_of(&earlier, job) => Ok(Some(earlier)),
+        Occupant::Recording(earlier) if force || job.is_some_and(|job| is_of(&earlier, job)) => {
+            Ok(Some(earlier))
+        }
         Occupant::Recording(earlier) => {
             // That reads a file of each process, which is too much for each of thousands of ranks.
             if job.is_none() {
@@ -91,14 +101,16 @@ fn vacancy(folder: &Path, force: bool, job: Option<&str>) -> Result<Option<Recor
 }
 
 /// Names of jobs come round again, so one that has ended is another.
-fn is_of(recording: &Recording, job: Option<&str>) -> bool {
-    job.is_some() && recording.run().is_ok_and(|run| run.job.as_deref() == job && run.end.is_none())
+fn is_of(recording: &Recording, job: &Job) -> bool {
+    recording.run().is_ok_and(|run| {
+        run.job.as_ref() == Some(&job.id) && (run.end.is_none() || job.is_open_ended)
+    })
 }
 
 /// One rank does it. The others get `None`, and look again.
-fn take_over(recording: Recording, run: &Run) -> Result<Option<Recording>> {
-    let (root, job) = (recording.root(), run.job.as_deref());
-    let claim = root.join(format!("{}.draft", job.unwrap_or_default()));
+fn take_over(recording: Recording, run: &Run, job: &Job) -> Result<Option<Recording>> {
+    let root = recording.root();
+    let claim = root.join(format!("{}.draft", job.id));
     match File::create_new(&claim) {
         Err(why) if why.kind() == ErrorKind::AlreadyExists => return Ok(None),
         created => created.map_err(|why| unwritable(root, Error::at(root)(why)))?,

@@ -9,6 +9,8 @@ pub struct Job {
     /// The same for all of its ranks, and for no other job.
     pub id: String,
     pub seat: Seat,
+    /// It has a name but no size, so it can seem to have ended before its last task has begun.
+    pub is_open_ended: bool,
 }
 
 impl Job {
@@ -31,7 +33,11 @@ impl Job {
             .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
                 (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
             });
-        Some(Self { id: format!("{hash:016x}"), seat })
+        Some(Self {
+            id: format!("{hash:016x}"),
+            seat,
+            is_open_ended: name.is_some() && seat.size.is_none(),
+        })
     }
 }
 

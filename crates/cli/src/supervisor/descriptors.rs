@@ -13,8 +13,9 @@ pub fn inherited() -> Vec<RawFd> {
 }
 
 /// Whoever is at the other end of a pipe then sees it close when the program closes it. Stderr stays,
-/// for the summary.
+/// for the summary. So does the line to MPICH's launcher, which would kill us as soon as it closed.
 pub fn let_go(inherited: &[RawFd], keeps_stdout: bool) {
+    let to_launcher = std::env::var("PMI_FD").ok().and_then(|number| number.parse().ok());
     let nothing = File::options().read(true).write(true).open("/dev/null");
     for &descriptor in inherited {
         // SAFETY: nothing of ours refers to a descriptor that we inherited.
@@ -24,7 +25,7 @@ pub fn let_go(inherited: &[RawFd], keeps_stdout: bool) {
                 (libc::STDIN_FILENO | libc::STDOUT_FILENO, Ok(nothing)) => {
                     _ = libc::dup2(nothing.as_raw_fd(), descriptor)
                 }
-                (3.., _) => _ = libc::close(descriptor),
+                (3.., _) if Some(descriptor) != to_launcher => _ = libc::close(descriptor),
                 _ => {}
             }
         }

@@ -13,6 +13,7 @@ use wakeline_format::clock::unix_ns;
 use wakeline_format::folder::{ProcessFolder, Recording};
 use wakeline_format::log::Urgency;
 use wakeline_format::metadata::Run;
+use wakeline_format::muster::Muster;
 use wakeline_format::telemetry::{self, Sample};
 
 use super::arrays::Keeper;
@@ -30,6 +31,7 @@ pub struct Desk {
     pub samples: PathBuf,
     run: Run,
     keeper: Option<Arc<Keeper>>,
+    summarise: Option<fn(&Recording)>,
     /// Those that have reported in, by their folders' names.
     wards: Mutex<BTreeMap<String, Arc<Ward>>>,
 }
@@ -56,6 +58,7 @@ impl Desk {
         recording: &Recording,
         run: &Run,
         samples: PathBuf,
+        summarise: Option<fn(&Recording)>,
     ) -> Arc<Self> {
         let keeper = run.wishes.any().then(|| Keeper::start(run));
         let desk = Arc::new(Self {
@@ -63,6 +66,7 @@ impl Desk {
             samples,
             run: run.clone(),
             keeper,
+            summarise,
             wards: Mutex::default(),
         });
         let answering = desk.clone();
@@ -108,6 +112,7 @@ impl Desk {
             (Matter::Hello, _) => {
                 _ = telemetry::append::<(), ()>(&self.samples, &[Sample::Joined { folder: name }])
             }
+            (Matter::Abort, _) => self.speak_early(),
             (Matter::Fold(urgency), _) => self.fold(&ward, urgency)?,
             (matter, Some(keeper)) => {
                 keeper.answer(&mut line, &ward.folder, matter, descriptors)?
@@ -115,6 +120,18 @@ impl Desk {
             (_, None) => {}
         }
         line.send(&Reply::Done, &[])
+    }
+
+    fn speak_early(&self) {
+        let muster = Muster(&self.recording);
+        match self.summarise.filter(|_| self.run.job.is_some()) {
+            Some(summarise) if muster.claim_summary() => {
+                summarise(&self.recording);
+                muster.note_summary_printed();
+            }
+            Some(_) => muster.wait_for_summary(),
+            None => {}
+        }
     }
 
     /// A line that closes with no answer tells the agent to do without a bound.

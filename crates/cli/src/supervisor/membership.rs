@@ -39,7 +39,7 @@ impl Membership {
         let (folder, program) = (options.output.as_deref(), run.command[0].clone());
         if let Some(job) = Job::of_this_process().filter(|_| !options.is_own_program) {
             run.job = Some(job.id.clone());
-            let recording = destination::join(folder, &program, options.force, run)?;
+            let recording = destination::join(folder, &program, options.force, run, &job)?;
             let entry = format!("{}-{}", job.seat.rank, unix_ns());
             Muster(&recording).enter(&entry, run)?;
             return Ok(Self { recording, kind: Kind::Rank { job, entry } });
@@ -117,8 +117,12 @@ impl Membership {
         if is_last && let Ok(shared) = self.recording.run() {
             let _ = self.recording.write_run(&Run { end: run.end, ..shared });
         }
-        (is_last || run.end.is_some_and(|seen| seen.end != End::Exit { code: 0 }))
-            && muster.claim_summary()
+        let has_failed = run.end.is_some_and(|seen| seen.end != End::Exit { code: 0 });
+        let is_spokesman = (is_last || has_failed) && muster.claim_summary();
+        if has_failed && !is_spokesman {
+            muster.wait_for_summary();
+        }
+        is_spokesman
     }
 
     /// A rank that has been through `MPI_Init` has met all others. Plain tasks need not overlap.

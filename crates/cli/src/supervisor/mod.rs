@@ -44,12 +44,13 @@ pub struct Finished {
 }
 
 /// Runs `executable` to its end. `command` is its whole argument list, with its name first.
-/// An error means that it never started.
+/// An error means that it never started. `summarise` is for a rank that aborts its job, and us with it.
 pub fn record(
     executable: PathBuf,
     command: &[OsString],
     options: &Options,
     wishes: Wishes,
+    summarise: Option<fn(&Recording)>,
 ) -> Result<Finished> {
     let inherited = descriptors::inherited();
     let mut environment = Environment::new(&agent::while_we_live()?, options.gpu, command);
@@ -108,7 +109,7 @@ pub fn record(
 
     // From here on nothing that befalls the recording may disturb the program.
     membership.note_start(&run);
-    let desk = Desk::open(socket, &recording, &run, samples);
+    let desk = Desk::open(socket, &recording, &run, samples, summarise);
     let sampler = sampler.start(desk.clone());
     let end = relay.wait();
     run.end = Some(SeenEnd { end, monotonic_ns: monotonic_ns() });

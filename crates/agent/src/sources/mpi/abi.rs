@@ -40,8 +40,9 @@ pub struct Library {
     pub status_ignore: usize,
     /// The bits of a word that a handle fills.
     handle_bits: usize,
+    byte: usize,
     type_size: unsafe extern "C" fn(usize, *mut i64) -> c_int,
-    get_count: unsafe extern "C" fn(usize, usize, *mut c_int) -> c_int,
+    get_elements: unsafe extern "C" fn(usize, usize, *mut i64) -> c_int,
     get_version: unsafe extern "C" fn(*mut u8, *mut c_int) -> c_int,
     rank: Query,
     size: Query,
@@ -52,12 +53,13 @@ pub struct Library {
 impl Library {
     /// `None` for a library of neither family, whose calls are then only timed.
     pub fn identify(path: &Path) -> Option<Self> {
-        let (world, in_place, status_ignore, handle_bits) =
+        let (world, byte, in_place, status_ignore, handle_bits) =
             if loaded::symbol_in(path, c"MPIR_Dup_fn").is_some() {
-                (0x4400_0000, usize::MAX, 1, u32::MAX as usize)
+                (0x4400_0000, 0x4c00_010d, usize::MAX, 1, u32::MAX as usize)
             } else {
                 loaded::symbol_in(path, c"ompi_mpi_comm_world")?;
-                (binding::variable(path, c"ompi_mpi_comm_world")?, 1, 0, usize::MAX)
+                let handle = |name| binding::variable(path, name);
+                (handle(c"ompi_mpi_comm_world")?, handle(c"ompi_mpi_byte")?, 1, 0, usize::MAX)
             };
         /// # Safety
         /// `F` is the function's signature.
@@ -73,8 +75,9 @@ impl Library {
                 in_place,
                 status_ignore,
                 handle_bits,
+                byte,
                 type_size: function(path, c"PMPI_Type_size_x")?,
-                get_count: function(path, c"PMPI_Get_count")?,
+                get_elements: function(path, c"PMPI_Get_elements_x")?,
                 get_version: function(path, c"PMPI_Get_library_version")?,
                 rank: function(path, c"PMPI_Comm_rank")?,
                 size: function(path, c"PMPI_Comm_size")?,
@@ -112,12 +115,15 @@ impl Library {
         size.max(0) as u64
     }
 
+    /// Both families keep a message's size in bytes. A count of its own datatype may be no whole
+    /// number, or too large for an `int`.
+    ///
     /// # Safety
-    /// The status is that of a message of this datatype.
-    pub unsafe fn count_in(&self, status: usize, datatype: usize) -> u64 {
+    /// The status is that of a message.
+    pub unsafe fn bytes_in(&self, status: usize) -> u64 {
         let mut count = 0;
         // SAFETY: the caller's promise.
-        unsafe { (self.get_count)(status, datatype, &mut count) };
+        unsafe { (self.get_elements)(status, self.byte, &mut count) };
         count.max(0) as u64
     }
 

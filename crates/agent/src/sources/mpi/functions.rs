@@ -48,10 +48,10 @@ functions! {
     Some(Addressed { count: 1, peer: 3 }), Plain =>
         Send Ssend Bsend Rsend Isend Issend Ibsend Irsend Bcast Ibcast Put Get Accumulate Rput Rget
         Raccumulate;
-    Some(Received { datatype: 2, status: 6 }), Plain => Recv;
-    Some(Received { datatype: 2, status: 4 }), Plain => Mrecv;
-    Some(Exchanged { datatype: 7, status: 11 }), Plain => Sendrecv;
-    Some(Exchanged { datatype: 2, status: 8 }), Plain => Sendrecv_replace;
+    Some(Received { status: 6 }), Plain => Recv;
+    Some(Received { status: 4 }), Plain => Mrecv;
+    Some(Exchanged { status: 11 }), Plain => Sendrecv;
+    Some(Exchanged { status: 8 }), Plain => Sendrecv_replace;
     Some(Counted(1)), Plain => Irecv Imrecv;
     None, Plain =>
         Isendrecv Isendrecv_replace Probe Iprobe Mprobe Improbe Start Startall Pready Parrived

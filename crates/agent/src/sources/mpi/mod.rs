@@ -44,6 +44,14 @@ pub fn attach_if_loaded() {
     }
 }
 
+pub fn attach_if_at(address: usize) {
+    if let Some(library) = binding::find_library()
+        && wakeline_device::loaded::locate(address).is_some_and(|(path, _)| path == library)
+    {
+        attach_if_loaded();
+    }
+}
+
 pub fn note_gaps(process: &Process) {
     if IS_INCOMPLETE.load(Relaxed) {
         let message = "Some or all MPI calls have no rows, because this system forbids changing a loaded library's \
@@ -65,6 +73,9 @@ unsafe fn call(index: usize, arguments: &mut Arguments) -> usize {
     }
     if function.part == Part::Abort {
         ending::foresee_failure(arguments[1] as i32);
+        shielded(|| {
+            Process::current().map(|process| crate::supervisor::announce_abort(&process.folder))
+        });
     }
 
     let unwinding = entered.map(|_| Unwinding);

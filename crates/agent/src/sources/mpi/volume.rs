@@ -20,12 +20,10 @@ pub enum Volume {
     },
     /// What really came.
     Received {
-        datatype: usize,
         status: usize,
     },
     /// What was sent, with what came.
     Exchanged {
-        datatype: usize,
         status: usize,
     },
     Gather {
@@ -52,7 +50,7 @@ pub struct Done<'a> {
 impl Volume {
     pub fn status(self) -> Option<usize> {
         match self {
-            Self::Received { status, .. } | Self::Exchanged { status, .. } => Some(status),
+            Self::Received { status } | Self::Exchanged { status } => Some(status),
             _ => None,
         }
     }
@@ -74,9 +72,7 @@ impl Volume {
                 }
             };
             let counted = |at: usize| sized(call.count(at), at + 1);
-            let received = |datatype: usize, status: usize| {
-                sized(library.count_in(arguments[status], arguments[datatype]), datatype)
-            };
+            let received = |status: usize| library.bytes_in(arguments[status]);
             let own_of = |counts: usize, communicator: usize| {
                 call.count_in(counts, library.rank_and_size(arguments[communicator])[0])
             };
@@ -88,9 +84,10 @@ impl Volume {
                 Self::Counted(at) => counted(at),
                 Self::Addressed { peer, .. } if is_nobody(peer) => 0,
                 Self::Addressed { count, .. } => counted(count),
-                Self::Received { datatype, status } => received(datatype, status),
-                Self::Exchanged { datatype, status } => received(datatype, status)
-                    .saturating_add(if is_nobody(3) { 0 } else { counted(1) }),
+                Self::Received { status } => received(status),
+                Self::Exchanged { status } => {
+                    received(status).saturating_add(if is_nobody(3) { 0 } else { counted(1) })
+                }
                 Self::Gather { varies, has_root: true } if is_nobody(6 + usize::from(varies)) => 0,
                 Self::Gather { .. } if !is_in_place(0) => counted(1),
                 Self::Gather { varies: false, .. } => counted(4),

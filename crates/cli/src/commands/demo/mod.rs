@@ -40,7 +40,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     let options = Options { is_own_program: true, ..arguments.options };
     let recording =
-        supervisor::record(std::env::current_exe()?, &command, &options, wishes)?.recording;
+        supervisor::record(std::env::current_exe()?, &command, &options, wishes, None)?.recording;
     let report = analyse(&recording)?;
     ensure!(
         !report.processes.is_empty(),

@@ -137,7 +137,7 @@ impl Keeper {
                     let _ = watched.provisional.replace(dump).map(|earlier| earlier.remove());
                 }
             }
-            Matter::Hello | Matter::Fold(_) => {}
+            Matter::Hello | Matter::Abort | Matter::Fold(_) => {}
         }
     }
 

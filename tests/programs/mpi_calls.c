@@ -1,0 +1,101 @@
+/* Two ranks make calls of every shape. Where the standard ignores an argument, it gets rubbish. */
+#include <assert.h>
+#include <mpi.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define WORLD MPI_COMM_WORLD
+#define NO_TYPE ((MPI_Datatype)(intptr_t)0x1234)
+#define NO_DATA (void *)8, 77777, NO_TYPE
+#define NO_VECTOR (void *)8, (int *)8, (int *)8, NO_TYPE
+
+static int rank, other, out[100], in[100];
+
+static void point_to_point(void) {
+    MPI_Request requests[2];
+    MPI_Status status;
+    MPI_Datatype strided;
+    for (int i = 0; i < 3; i++) {
+        if (rank == 0) MPI_Send(out, 10, MPI_INT, 1, 0, WORLD);
+        if (rank == 1) MPI_Recv(in, 100, MPI_INT, 0, 0, WORLD, i ? MPI_STATUS_IGNORE : &status);
+    }
+    assert(rank == 0 || (status.MPI_SOURCE == 0 && in[9] == 9));
+    MPI_Send(out, 10, MPI_INT, MPI_PROC_NULL, 0, WORLD);
+    MPI_Recv(in, 10, MPI_INT, MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE);
+
+    MPI_Irecv(in, 5, MPI_DOUBLE, other, 0, WORLD, &requests[0]);
+    MPI_Isend(out, 5, MPI_DOUBLE, other, 0, WORLD, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Sendrecv(out, 2, MPI_INT, other, 0, in, 50, MPI_INT, other, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv_replace(in, 3, MPI_INT, other, 0, other, 0, WORLD, &status);
+
+    /* Seven integers do not fill a whole number of these. */
+    MPI_Message message;
+    MPI_Type_vector(3, 1, 2, MPI_INT, &strided), MPI_Type_commit(&strided);
+    MPI_Issend(out, 7, MPI_INT, other, 0, WORLD, &requests[0]);
+    MPI_Mprobe(other, 0, WORLD, &message, &status);
+    MPI_Mrecv(in, 4, strided, &message, MPI_STATUS_IGNORE);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    assert(MPI_Ssend(out, 1, MPI_DATATYPE_NULL, other, 0, WORLD) != MPI_SUCCESS);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
+static void collectives(void) {
+    const int counts[] = {2, 5}, places[] = {0, 10}, even[] = {3, 3};
+    int sum = rank + 1;
+    MPI_Request request;
+    MPI_Barrier(WORLD);
+    MPI_Bcast(in, 6, MPI_INT, 0, WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD), assert(sum == 3);
+    MPI_Reduce(rank ? out : MPI_IN_PLACE, rank ? NULL : in, 4, MPI_INT, MPI_SUM, 0, WORLD);
+    if (rank == 0) {
+        MPI_Gather(MPI_IN_PLACE, 77777, NO_TYPE, in, 3, MPI_INT, 0, WORLD);
+        MPI_Gatherv(MPI_IN_PLACE, 77777, NO_TYPE, in, counts, places, MPI_INT, 0, WORLD);
+        MPI_Scatter(out, 4, MPI_INT, MPI_IN_PLACE, 77777, NO_TYPE, 0, WORLD);
+        MPI_Scatterv(out, counts, places, MPI_INT, MPI_IN_PLACE, 77777, NO_TYPE, 0, WORLD);
+    } else {
+        MPI_Gather(out, 3, MPI_INT, NO_DATA, 0, WORLD);
+        MPI_Gatherv(out, 5, MPI_INT, NO_VECTOR, 0, WORLD);
+        MPI_Scatter(NO_DATA, in, 4, MPI_INT, 0, WORLD);
+        MPI_Scatterv(NO_VECTOR, in, 5, MPI_INT, 0, WORLD);
+    }
+    MPI_Allgather(MPI_IN_PLACE, 77777, NO_TYPE, in, 7, MPI_INT, WORLD);
+    MPI_Allgatherv(MPI_IN_PLACE, 77777, NO_TYPE, in, counts, places, MPI_INT, WORLD);
+    MPI_Alltoall(MPI_IN_PLACE, 77777, NO_TYPE, in, 2, MPI_INT, WORLD);
+    MPI_Alltoallv(out, even, places, MPI_INT, in, even, places, MPI_INT, WORLD);
+    MPI_Alltoallv(MPI_IN_PLACE, NULL, NULL, NO_TYPE, in, even, places, MPI_INT, WORLD);
+    MPI_Reduce_scatter(out, in, counts, MPI_INT, MPI_SUM, WORLD);
+    MPI_Iallreduce(out, in, 9, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void windows(void) {
+    MPI_Win window;
+    MPI_Comm node;
+    MPI_Aint size;
+    int *own, *theirs, unit;
+    MPI_Win_allocate(400, 4, MPI_INFO_NULL, WORLD, &own, &window);
+    MPI_Win_fence(0, window);
+    MPI_Put(out, 8, MPI_INT, other, 0, 8, MPI_INT, window);
+    MPI_Win_fence(0, window), assert(own[7] == 7);
+    MPI_Get(in, 2, MPI_INT, other, 0, 2, MPI_INT, window);
+    MPI_Accumulate(out, 3, MPI_INT, other, 10, 3, MPI_INT, MPI_SUM, window);
+    MPI_Get_accumulate(NO_DATA, in + 10, 4, MPI_INT, other, 20, 4, MPI_INT, MPI_NO_OP, window);
+    MPI_Win_fence(0, window), MPI_Win_free(&window);
+
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Win_allocate_shared(64 << rank, 4, MPI_INFO_NULL, node, &own, &window);
+    MPI_Win_shared_query(window, other, &size, &unit, &theirs);
+    MPI_Win_lock_all(0, window), *own = 40 + rank, MPI_Win_sync(window);
+    MPI_Barrier(node), MPI_Win_sync(window), assert(*theirs == 40 + other);
+    MPI_Win_unlock_all(window), MPI_Win_free(&window);
+}
+
+int main(void) {
+    for (int i = 0; i < 100; i++) out[i] = i;
+    MPI_Init(NULL, NULL), MPI_Comm_rank(WORLD, &rank), other = 1 - rank;
+    point_to_point(), collectives(), windows();
+    return MPI_Finalize();
+}
