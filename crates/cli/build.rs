@@ -1,5 +1,5 @@
-//! Builds the agent and hands it to the command to embed, because `cargo install` carries only
-//! binaries.
+//! Builds the agent and the other libraries that the command embeds, because `cargo install` carries
+//! only binaries.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,14 @@ use std::{env, fs};
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
-    for input in ["crates/agent", "crates/device", "crates/format", "Cargo.toml", "Cargo.lock"] {
+    for input in [
+        "crates/agent",
+        "crates/device",
+        "crates/format",
+        "crates/isolate",
+        "Cargo.toml",
+        "Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
 
@@ -21,6 +28,8 @@ fn main() {
             "build",
             "--package",
             "wakeline-agent",
+            "--package",
+            "wakeline-isolate",
             "--profile",
             "agent",
             "--target",
@@ -36,6 +45,9 @@ fn main() {
 
     let agent =
         fs::read(build.join(&target).join("agent/libwakeline.so")).expect("the agent was built");
+    let isolate = "libwakeline_isolate.so";
+    fs::copy(build.join(&target).join("agent").join(isolate), out.join(isolate))
+        .expect("the library for contexts was built");
     let tool = out.join("libwakeline-rocm.so");
     let status = Command::new(variable("RUSTC"))
         .args([

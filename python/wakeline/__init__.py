@@ -1,3 +1,5 @@
 """Wakeline, a flight recorder for GPU and HPC programs."""
 
-__all__: list[str] = []
+from .context import Context, ContextError
+
+__all__ = ["Context", "ContextError"]

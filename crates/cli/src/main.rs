@@ -43,6 +43,8 @@ enum Command {
     Doctor(commands::doctor::Arguments),
     /// Record a small built-in solver and show its report
     Demo(commands::demo::Arguments),
+    #[command(hide = true)]
+    IsolateLibrary,
 }
 
 /// The status of our own errors. `run` has others, since low numbers belong to its program.
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
         Command::Counters(arguments) => commands::counters::run(arguments),
         Command::Doctor(arguments) => commands::doctor::run(arguments),
         Command::Demo(arguments) => commands::demo::run(arguments),
+        Command::IsolateLibrary => commands::isolate::run(),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(&error);

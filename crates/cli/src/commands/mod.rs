@@ -8,6 +8,7 @@ pub mod dump;
 pub mod env;
 pub mod export;
 mod follow;
+pub mod isolate;
 pub mod report;
 pub mod run;
 pub mod self_test;

@@ -1,0 +1,16 @@
+//! Hands Python's `wakeline.Context` the library that loads private copies. A wheel carries only
+//! this command, so the library is built into it.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwakeline_isolate.so"));
+
+pub fn run() -> Result<ExitCode> {
+    let mut out = io::stdout().lock();
+    out.write_all(LIBRARY)?;
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
