@@ -5,6 +5,7 @@
 //! and when it cannot record it counts the loss and lets the program go on.
 
 mod arrays;
+mod contexts;
 mod counting;
 mod description;
 mod devices;

@@ -19,6 +19,7 @@ use crate::process::{Process, lock};
 pub struct Site {
     pub id: SiteId,
     pub kind: SiteKind,
+    pub context: u32,
     /// Set if the user wants the arrays before this kernel or region.
     pub trigger: Option<Box<Trigger>>,
     /// Followed by a zero byte, for `strcmp`.
@@ -29,6 +30,10 @@ impl Site {
     /// As the report names its row.
     pub fn name(&self) -> String {
         wakeline_format::text::decode(&label(self.kind, self.text()))
+    }
+
+    fn key(&self) -> Key<'_> {
+        (self.kind, self.context, self.text())
     }
 
     pub fn text(&self) -> &[u8] {
@@ -52,8 +57,11 @@ fn label(kind: SiteKind, text: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-fn hash(kind: SiteKind, text: &[u8]) -> u64 {
-    FixedState::with_seed(kind as u64).hash_one(text)
+/// A kind, a context and a text.
+type Key<'a> = (SiteKind, u32, &'a [u8]);
+
+fn hash((kind, context, text): Key) -> u64 {
+    FixedState::with_seed(kind as u64 | u64::from(context) << 8).hash_one(text)
 }
 
 /// The stream that defines the sites, and the index that keeps them unique.
@@ -84,10 +92,8 @@ impl Catalog {
     }
 
     /// `None` if the site is new and the log has no room to define it.
-    fn intern(&mut self, kind: SiteKind, text: &[u8]) -> Option<&'static Site> {
-        if let Some(known) =
-            self.index.find(hash(kind, text), |site| site.kind == kind && site.text() == text)
-        {
+    fn intern(&mut self, key @ (kind, context, text): Key) -> Option<&'static Site> {
+        if let Some(known) = self.index.find(hash(key), |site| site.key() == key) {
             return Some(known);
         }
         if SITES.count() >= SiteId::LIMIT as usize {
@@ -97,18 +103,21 @@ impl Catalog {
         let trigger = settings()
             .wishes()
             .and_then(|wishes| Trigger::for_site(wishes, kind, &label(kind, text)));
-        let site =
-            &SITES[SITES.push_with(|id| Site { id: SiteId(id as u32), kind, trigger, terminated })];
+        let site = &SITES[SITES.push_with(|id| Site {
+            id: SiteId(id as u32),
+            kind,
+            context,
+            trigger,
+            terminated,
+        })];
         self.define(site).then_some(site)
     }
 
     fn define(&mut self, site: &'static Site) -> bool {
-        let record = SiteRecord { id: site.id, kind: site.kind as u32, context: 0 };
+        let record = SiteRecord { id: site.id, kind: site.kind as u32, context: site.context };
         let defined = self.stream.write_with_text(record, site.text());
         if defined {
-            self.index.insert_unique(hash(site.kind, site.text()), site, |site| {
-                hash(site.kind, site.text())
-            });
+            self.index.insert_unique(hash(site.key()), site, |site| hash(site.key()));
         }
         defined
     }
@@ -117,6 +126,8 @@ impl Catalog {
 /// The sites that one thread has met, so that it takes the catalog's lock once for each.
 #[derive(Default)]
 pub struct SiteCache {
+    /// The runtime context that sites are looked up in.
+    pub context: u32,
     entries: Vec<Entry>,
     index: HashTable<u32>,
     /// The entry that `of_label` gave last.
@@ -146,7 +157,7 @@ impl SiteCache {
         let label = if label.is_null() { c"".as_ptr() } else { label };
         if let Some(&Entry { successor, .. }) = self.entries.get(self.last as usize)
             && let Some(&Entry { site, .. }) = self.entries.get(successor as usize)
-            && site.kind == kind
+            && (site.kind, site.context) == (kind, self.context)
             // SAFETY: both are C strings.
             && unsafe { libc::strcmp(site.terminated.as_ptr().cast(), label) } == 0
         {
@@ -181,20 +192,17 @@ impl SiteCache {
 
     #[inline(never)]
     fn find(&mut self, process: &Process, kind: SiteKind, text: &[u8]) -> Option<u32> {
-        let Self { entries, index, .. } = self;
-        let key = hash(kind, text);
-        let matches = |entry: &u32| {
-            let site = entries[*entry as usize].site;
-            site.kind == kind && site.text() == text
-        };
-        if let Some(entry) = index.find(key, matches) {
+        let Self { entries, index, context, .. } = self;
+        let key = (kind, *context, text);
+        let matches = |entry: &u32| entries[*entry as usize].site.key() == key;
+        if let Some(entry) = index.find(hash(key), matches) {
             return Some(*entry);
         }
         let entry = entries.len() as u32;
-        entries.push(Entry { site: lock(&process.catalog).intern(kind, text)?, successor: entry });
-        index.insert_unique(key, entry, |entry| {
+        entries.push(Entry { site: lock(&process.catalog).intern(key)?, successor: entry });
+        index.insert_unique(hash(key), entry, |entry| {
             let site = entries[*entry as usize].site;
-            hash(site.kind, site.text())
+            hash(site.key())
         });
         Some(entry)
     }

@@ -13,10 +13,10 @@ use wakeline_format::log::{Flag, Lane, Role, SiteId, SiteKind, StreamWriter};
 
 use crate::arrays::trigger;
 use crate::counting::{Boundary, Counting};
-use crate::lifecycle;
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
 use crate::sources::ompt;
+use crate::{contexts, lifecycle};
 
 pub struct Thread {
     pub stream: StreamWriter,
@@ -35,6 +35,7 @@ pub struct Thread {
     pub openmp: ompt::State,
     /// Where on the stack the MPI call that it is in was begun, or 0.
     pub mpi_call: usize,
+    pub contexts: contexts::State,
     counting: Option<Box<Counting>>,
     sites: SiteCache,
     clock: Clock,
@@ -152,6 +153,24 @@ impl Thread {
         unsafe { self.sites.of_label(self.process, kind, label) }
     }
 
+    /// Sites are those of the code at this address, until `leave_context`.
+    pub fn take_callers_context(&mut self, address: usize) {
+        self.sites.context = self.contexts.of_caller(address);
+    }
+
+    #[inline(always)]
+    pub fn leave_context(&mut self) {
+        self.sites.context = self.contexts.ambient();
+    }
+
+    /// For what all contexts share.
+    pub fn shared_site(&mut self, kind: SiteKind, text: &[u8]) -> Option<SiteId> {
+        let own = std::mem::take(&mut self.sites.context);
+        let site = self.site_of_parts(kind, &[text]);
+        self.sites.context = own;
+        site
+    }
+
     pub fn site_of_parts(&mut self, kind: SiteKind, parts: &[&[u8]]) -> Option<SiteId> {
         self.sites.of_parts(self.process, kind, parts)
     }
@@ -258,6 +277,7 @@ impl Thread {
             unsettled: None,
             openmp: ompt::State::default(),
             mpi_call: 0,
+            contexts: Default::default(),
             counting: Counting::new(process, id, &mut sites),
             sites,
             clock: process.log.clock(),

@@ -23,6 +23,7 @@ mod roster;
 pub mod selection;
 mod summary;
 mod symbols;
+pub mod timeline;
 pub mod upkeep;
 pub mod wishes;
 

@@ -63,7 +63,7 @@ pub fn from_log(
 ) -> Result<(Outline, Process), Error> {
     // Asked before the log is opened, so that "running" never goes with a log that is too new for it.
     let (folder, running) = (&member.folder, roster.running_at(member));
-    with_log(folder, |checkpoint, log, is_current| {
+    with_log(folder, true, |checkpoint, log, is_current| {
         let seen = roster.how_it_ended(member, &log.header, running);
         let until = seen
             .filter(|_| is_current)
@@ -96,10 +96,11 @@ pub fn from_log(
 }
 
 /// Calls `read` with the log and with what has been folded of it. Its supervisor may fold more
-/// meanwhile, and reading then starts again. If it cannot keep up, `read` gets only the checkpoint,
+/// meanwhile, and with `may_repeat` reading then starts again. If it cannot keep up, `read` gets only the checkpoint,
 /// and is told that this is not current.
 pub fn with_log<R>(
     folder: &ProcessFolder,
+    may_repeat: bool,
     mut read: impl FnMut(Checkpoint<'static>, &Log, bool) -> R,
 ) -> Result<R, Error> {
     const ATTEMPTS: u32 = 4;
@@ -117,7 +118,7 @@ pub fn with_log<R>(
         };
         log.streams.retain(|stream| !is_last || !Role::can_be_dropped(stream.role));
         let result = catch_unwind(AssertUnwindSafe(|| read(checkpoint, &log, !is_last)));
-        if is_last || !(log.is_damaged() && stored.is_outdated()) {
+        if is_last || !may_repeat || !(log.is_damaged() && stored.is_outdated()) {
             let why = "its figures do not fit the log".into();
             return result.map_err(|_| Error::Damaged { path: folder.summary_path(), why });
         }
@@ -128,7 +129,7 @@ pub fn with_log<R>(
 /// A worker thread has nothing open of its own: it runs a kernel that another thread began.
 pub fn whereabouts(folder: &ProcessFolder, thread: u32) -> Option<(String, u64)> {
     let metadata = folder.metadata().ok()?;
-    let process = with_log(folder, |checkpoint, log, _| {
+    let process = with_log(folder, true, |checkpoint, log, _| {
         let catalog = named_catalog(folder, &metadata, log);
         fold::fold(checkpoint, log, &catalog, &metadata, End::Running, 0, Meter::default()).0
     });

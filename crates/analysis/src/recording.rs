@@ -23,7 +23,7 @@ const BATCH: usize = 256;
 
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'a> {
-    pub rank: Option<u32>,
+    pub ranks: Option<&'a Ranks>,
     pub pid: Option<u32>,
     /// Only the processes that the text shows in full need have their tables.
     pub is_for_text: bool,
@@ -54,7 +54,7 @@ impl Roster {
     pub fn analyse(&self, scope: Scope) -> Report {
         let is_chosen = |it: &&Member| {
             scope.pid.is_none_or(|pid| pid == it.identity.pid)
-                && (scope.rank.is_none() || scope.rank == it.rank)
+                && scope.ranks.is_none_or(|ranks| it.rank.is_some_and(|rank| ranks.contains(rank)))
         };
         let chosen: Vec<_> = self.members.iter().filter(is_chosen).collect();
         let in_full = !scope.is_for_text || chosen.len() <= FEW;
@@ -103,6 +103,11 @@ impl Roster {
                     Process { start_ns: report.processes[index].start_ns, ..outline.process };
             }
         }
+        report
+            .processes
+            .iter_mut()
+            .filter(|_| scope.is_for_text)
+            .for_each(render::contexts::put_in_names);
         report
     }
 

@@ -60,6 +60,8 @@ pub struct Process {
     /// Its share of the run's, which its rows add up to.
     pub energy_j: Option<f64>,
     pub usage: Option<Usage>,
+    /// Its Kokkos runtime, or each private copy of one.
+    pub contexts: Vec<Context>,
     pub gpus: Vec<GpuUse>,
     pub transfers: Vec<Transfer>,
     pub rows: Vec<Row>,
@@ -302,6 +304,8 @@ pub struct Node {
     pub parent: Option<usize>,
     pub name: String,
     pub kind: Kind,
+    #[serde(default)]
+    pub context: u32,
     pub count: u64,
     /// The node's own share.
     pub wall_ns: u64,
@@ -394,6 +398,8 @@ pub struct Event {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Space {
     pub space: String,
+    #[serde(default)]
+    pub context: u32,
     pub peak_bytes: u64,
     pub peak_at_ns: u64,
     pub allocations: u64,
@@ -450,4 +456,18 @@ pub struct Usage {
     pub sampled_at_ns: u64,
     pub cpu_ns: u64,
     pub peak_resident_bytes: u64,
+}
+
+/// One private copy of a runtime. Its times are those of its kernels.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    pub context: u32,
+    /// The device that it was made for, and those on which its operations were seen to run.
+    pub device: Option<u32>,
+    pub gpus: BTreeSet<u32>,
+    pub kernels: u64,
+    pub wall_ns: u64,
+    pub total_ns: u64,
+    pub device_ns: Option<u64>,
 }

@@ -15,7 +15,7 @@ use wakeline_format::telemetry;
 
 use crate::energy::{Consumer, Gpus, Meter, Telemetry};
 use crate::job::Ranks;
-use crate::report::{End, Warning};
+use crate::report::{End, Process, Warning};
 use crate::{gaps, parallel};
 
 pub struct Roster {
@@ -36,7 +36,7 @@ pub(crate) struct Member {
     pub uses_rocm: bool,
     pub gpus: Gpus,
     pub machine: usize,
-    started_unix_ns: u64,
+    pub started_unix_ns: u64,
     end: Option<SeenEnd>,
     /// What it became by `exec`, which keeps the identity. Only the last program saw the end.
     successor: Option<ProcessFolder>,
@@ -122,6 +122,16 @@ impl Roster {
         let mut ranks: Vec<_> = self.members.iter().filter_map(|member| member.rank).collect();
         ranks.dedup();
         Ranks::from_ascending(ranks)
+    }
+
+    pub(crate) fn member_for(&self, process: &Process) -> Option<&Member> {
+        let key = |it: &Member| (it.rank, it.started_unix_ns);
+        let from =
+            self.members.partition_point(|it| key(it) < (process.rank, process.started_unix_ns));
+        let mut alike = self.members[from..]
+            .iter()
+            .take_while(|it| key(it) == (process.rank, process.started_unix_ns));
+        alike.find(|it| it.identity.pid == process.pid && it.host == process.host)
     }
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {

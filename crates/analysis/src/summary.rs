@@ -67,6 +67,7 @@ impl Outline {
             sources: Default::default(),
             declared: Default::default(),
             devices: Vec::new(),
+            contexts: Vec::new(),
             gpus: Vec::new(),
             transfers: Vec::new(),
             rows: Vec::new(),

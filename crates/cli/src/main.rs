@@ -6,6 +6,7 @@ mod output;
 mod progress;
 mod sizes;
 mod supervisor;
+mod whole;
 
 use std::process::ExitCode;
 

@@ -53,8 +53,30 @@ impl Arguments {
 /// Exports `$name`. `$look` is an `unsafe extern "C" fn(Arguments) -> usize`.
 macro_rules! detour {
     ($name:ident => $look:path) => {
+        detour!(#[unsafe(no_mangle)] fn $name => $look);
+    };
+    // While the `AtomicBool` is false, the call goes straight on.
+    ($name:ident => $look:path, if $flag:path, else $straight:path) => {
+        detour!(fn looking => $look);
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!(
+                "cmp byte ptr [rip + {flag}], 0; je {straight}; jmp {looking}",
+                flag = sym $flag, straight = sym $straight, looking = sym looking,
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(
+                "adrp x16, {flag}; ldrb w16, [x16, :lo12:{flag}]; cbnz w16, 1f; b {straight}",
+                "1: b {looking}",
+                flag = sym $flag, straight = sym $straight, looking = sym looking,
+            );
+        }
+    };
+    ($(#[$attribute:meta])* fn $name:ident => $look:path) => {
+        #[unsafe(naked)]
+        $(#[$attribute])*
         unsafe extern "C" fn $name() {
             #[cfg(target_arch = "x86_64")]
             std::arch::naked_asm!(

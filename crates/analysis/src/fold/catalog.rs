@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashSet;
 use wakeline_format::construct::{Construct, Origin};
-use wakeline_format::log::record::{Record, Rendezvous, Text};
+use wakeline_format::log::record::{Context, Record, Rendezvous, Text};
 use wakeline_format::log::{Log, Role, SiteId, SiteKind};
 
 use crate::report::{GpuFault, Warning};
@@ -20,6 +20,8 @@ pub struct Catalog {
     pub fault: Option<GpuFault>,
     pub origins: BTreeMap<String, Origin>,
     pub rendezvous: Vec<Rendezvous>,
+    /// The device of each, by number.
+    pub contexts: BTreeMap<u32, Option<u32>>,
 }
 
 #[derive(Clone)]
@@ -136,6 +138,11 @@ impl Catalog {
                 _ = self.independent_queues.insert(independent.queue)
             }
             Record::Rendezvous(it) => self.rendezvous.push(it),
+            Record::Context(it) => {
+                _ = self
+                    .contexts
+                    .insert(it.number, Some(it.device).filter(|it| *it != Context::NO_DEVICE))
+            }
             Record::DeviceFault(_, text) => {
                 let [error, description] = text.parts();
                 self.fault = Some(GpuFault { error, description, kernels: Vec::new() });

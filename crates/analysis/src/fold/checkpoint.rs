@@ -6,6 +6,7 @@ use wakeline_format::log::{Chunk, Frontier, Log, Position, Role, Stream};
 
 use super::catalog::Catalog;
 use super::memory::Ledger;
+use super::outlet::Outlet;
 use super::replay::Replay;
 use super::{counts, schedule};
 use crate::energy::Meter;
@@ -44,6 +45,17 @@ impl<'a> Checkpoint<'a> {
         self.replay.sweep.meter = meter;
     }
 
+    /// From now on every event goes there, starting with what is open and held already.
+    pub fn tell(&mut self, outlet: Outlet, catalog: &'a Catalog, log: &Log) {
+        self.attach(catalog, Meter::default());
+        self.replay.tree.outlet = Some(Box::new(outlet));
+        self.replay.tell_open_spans();
+        self.ledger.tell_holdings(
+            &mut self.replay.tree,
+            self.frontier.clock.map_or(0, |it| log.timebase.ns(it.ticks)),
+        );
+    }
+
     /// `log` was opened at the frontier, which moves on to the horizon.
     pub fn advance(
         &mut self,
@@ -66,7 +78,7 @@ impl<'a> Checkpoint<'a> {
             };
             let (past, rest) = chunks.split_at(chunks.windows(2).take_while(is_past).count());
             match role {
-                Role::Memory => self.ledger.play(log, past, catalog),
+                Role::Memory => self.ledger.play(log, past, &mut self.replay.tree),
                 Role::Device => counts::add_late(log, past, &mut self.replay.tree),
                 _ => continue,
             }

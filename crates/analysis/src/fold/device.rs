@@ -12,13 +12,14 @@ use super::stack::Frame;
 use super::sweep::{Launcher, Running, Wait};
 use super::tree::{NodeId, ROOT, Tree};
 use crate::report::{GpuUse, Timing, Transfer};
+use crate::timeline::{Event, Span, Track};
 
 /// A launch is remembered for at least this many later ones, far more than a GPU's queues hold.
 const LAUNCHES_KEPT: usize = 200_000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Devices {
-    launches: u64,
+    pub launches: u64,
     /// By correlation, in two generations. The older is dropped when the newer is full.
     recent: HashMap<u32, Launched>,
     older: HashMap<u32, Launched>,
@@ -177,6 +178,26 @@ impl Devices {
         }
 
         let end = start + duration;
+        let (track, bytes) = (
+            Track::Gpu { device: operation.device, stream: operation.queue },
+            Some(operation.bytes),
+        );
+        let (bytes, flow) = (
+            bytes.filter(|_| site.kind == SiteKind::DeviceCopy),
+            (launched.launcher.thread != u32::MAX).then_some(launched.number),
+        );
+        tree.tell(node, |label| {
+            Event::Span(Span {
+                track,
+                label,
+                depth: 0,
+                start_ns: start,
+                end_ns: end,
+                bytes,
+                is_open: false,
+                flow,
+            })
+        });
         let usage = self.usage.entry(operation.device).or_insert(Usage {
             operations: 0,
             busy: 0,

@@ -11,7 +11,9 @@ use wakeline_format::log::record::{Allocate, Record};
 use wakeline_format::log::{Chunk, Log, SiteId};
 
 use super::catalog::Catalog;
+use super::tree::Tree;
 use crate::report::{Holding, Space};
+use crate::timeline::Event;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Held {
@@ -39,27 +41,34 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn play(&mut self, log: &Log, chunks: &[Chunk], catalog: &Catalog) {
+    pub fn play(&mut self, log: &Log, chunks: &[Chunk], tree: &mut Tree) {
         let mut cursor = log.read(chunks);
         while let Some(record) = cursor.next_record() {
             match record {
                 Record::Allocate(allocation) => {
                     self.last_event = log.timebase.ns(allocation.time);
-                    self.free(catalog, allocation.origin, allocation.address);
-                    self.allocate(catalog, allocation, self.last_event);
+                    self.free(tree, allocation.origin, allocation.address);
+                    self.allocate(tree, allocation, self.last_event);
                 }
                 Record::Free(free) => {
                     self.last_event = log.timebase.ns(free.time);
-                    self.free(catalog, free.origin, free.address);
+                    self.free(tree, free.origin, free.address);
                 }
                 _ => {}
             }
         }
     }
 
-    fn allocate(&mut self, catalog: &Catalog, allocation: Allocate, time: u64) {
+    pub fn tell_holdings(&self, tree: &mut Tree, time: u64) {
+        for (site, label) in self.labels.iter().filter(|(_, label)| label.now.count > 0) {
+            tell(tree, *site, time.min(self.last_event), label.now.bytes as i64);
+        }
+    }
+
+    fn allocate(&mut self, tree: &mut Tree, allocation: Allocate, time: u64) {
         self.live.insert((allocation.origin, allocation.address), allocation);
-        let (held, (space, peak_number)) = self.about_to_change(catalog, allocation.site);
+        tell(tree, allocation.site, time, allocation.bytes as i64);
+        let (held, (space, peak_number)) = self.about_to_change(tree.catalog, allocation.site);
         *held = Held { bytes: held.bytes.saturating_add(allocation.bytes), count: held.count + 1 };
         space.live_bytes = space.live_bytes.saturating_add(allocation.bytes);
         space.allocations += 1;
@@ -69,9 +78,10 @@ impl Ledger {
         }
     }
 
-    fn free(&mut self, catalog: &Catalog, origin: u32, address: u64) {
+    fn free(&mut self, tree: &mut Tree, origin: u32, address: u64) {
         if let Some(allocation) = self.live.remove(&(origin, address)) {
-            let (held, (space, _)) = self.about_to_change(catalog, allocation.site);
+            tell(tree, allocation.site, self.last_event, (allocation.bytes as i64).wrapping_neg());
+            let (held, (space, _)) = self.about_to_change(tree.catalog, allocation.site);
             *held =
                 Held { bytes: held.bytes.saturating_sub(allocation.bytes), count: held.count - 1 };
             space.live_bytes = space.live_bytes.saturating_sub(allocation.bytes);
@@ -84,26 +94,28 @@ impl Ledger {
         site: SiteId,
     ) -> (&mut Held, &mut (Space, u64)) {
         let label = self.labels.entry(site).or_insert_with(|| {
-            let [space, name] = catalog.site(site).parts();
-            let space =
-                self.spaces.iter().position(|(known, _)| known.space == space).unwrap_or_else(
-                    || {
-                        let (at_peak, live) = (Vec::new(), Vec::new());
-                        self.spaces.push((
-                            Space {
-                                space,
-                                peak_bytes: 0,
-                                peak_at_ns: 0,
-                                allocations: 0,
-                                live_bytes: 0,
-                                at_peak,
-                                live,
-                            },
-                            0,
-                        ));
-                        self.spaces.len() - 1
-                    },
-                );
+            let ([space, name], context) = (catalog.site(site).parts(), catalog.site(site).context);
+            let space = self
+                .spaces
+                .iter()
+                .position(|(known, _)| known.space == space && known.context == context)
+                .unwrap_or_else(|| {
+                    let (at_peak, live) = (Vec::new(), Vec::new());
+                    self.spaces.push((
+                        Space {
+                            space,
+                            context,
+                            peak_bytes: 0,
+                            peak_at_ns: 0,
+                            allocations: 0,
+                            live_bytes: 0,
+                            at_peak,
+                            live,
+                        },
+                        0,
+                    ));
+                    self.spaces.len() - 1
+                });
             Label { name, space, now: Held::default(), saved: Held::default(), saved_for: 0 }
         });
         let space = &mut self.spaces[label.space];
@@ -134,4 +146,8 @@ impl Ledger {
         spaces.sort_by_key(|space| Reverse(space.peak_bytes));
         spaces
     }
+}
+
+fn tell(tree: &mut Tree, site: SiteId, time_ns: u64, change: i64) {
+    tree.tell_of_site(site, |label| Event::Memory { label, time_ns, change });
 }

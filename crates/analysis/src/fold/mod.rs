@@ -6,6 +6,7 @@ mod counts;
 mod device;
 mod memory;
 mod offload;
+pub mod outlet;
 mod replay;
 mod schedule;
 mod stack;
@@ -37,7 +38,7 @@ pub fn fold<'a>(
 ) -> (Process, Vec<Warning>) {
     so_far.attach(catalog, meter);
     let Checkpoint { frontier, mut replay, mut ledger } = so_far;
-    log.streams(Role::Memory).for_each(|stream| ledger.play(log, &stream.chunks, catalog));
+    log.streams(Role::Memory).for_each(|stream| ledger.play(log, &stream.chunks, &mut replay.tree));
     replay.play_log(log, metadata.identity.pid, None);
     let (wall_ns, open) = replay.finish(until.max(ledger.last_event));
     let Replay {
@@ -125,6 +126,7 @@ pub fn fold<'a>(
         devices: metadata.devices.read(),
         energy_j: rows.iter().filter_map(|row| row.energy_j).reduce(|a, b| a + b),
 
+        contexts: totals::contexts(catalog, &rows),
         gpus,
         transfers,
         rows,

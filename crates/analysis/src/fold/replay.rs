@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ use super::schedule::{Played, Schedule, Scheduled};
 use super::stack::Stack;
 use super::sweep::{self, Sweep, Wait};
 use super::tree::{NodeId, ROOT, Tree};
+use crate::timeline::{Event, Span, Track};
 
 /// How far an operation may be moved to follow its launch, in nanoseconds.
 const CLOCK_TOLERANCE: u64 = 1_000_000;
@@ -85,7 +87,9 @@ impl Replay<'_> {
         let wall = until.max(self.last_event);
         self.advance(wall);
         for ((node, _), starts) in self.sections.drain() {
-            starts.into_iter().for_each(|start| self.tree.add_span(node, wall - start, false));
+            starts
+                .into_iter()
+                .for_each(|start| end_section(&mut self.tree, node, start..wall, false));
         }
         let unmarked = self.tree.node(ROOT);
         unmarked.total = unmarked.wall();
@@ -98,13 +102,17 @@ impl Replay<'_> {
         )
     }
 
+    pub fn tell_open_spans(&mut self) {
+        self.threads.iter().for_each(|thread| thread.stack.tell_open_spans(&mut self.tree));
+    }
+
     /// A cursor for each stream, with its place among the threads.
     fn meet_threads<'a>(&mut self, log: &'a Log, pid: u32) -> Vec<(usize, Cursor<'a>)> {
         let known: HashMap<_, _> =
             self.threads.iter().map(|thread| thread.stream).zip(0..).collect();
         let mut place_of = |stream: &Stream| {
             known.get(&stream.id).copied().unwrap_or_else(|| {
-                let (id, stream, stack) = (stream.thread, stream.id, Stack::new());
+                let (id, stream, stack) = (stream.thread, stream.id, Stack::new(stream.thread));
                 self.threads.push(Thread {
                     id,
                     stream,
@@ -190,7 +198,7 @@ impl Replay<'_> {
 
     #[inline(always)]
     fn play(&mut self, log: &Log, thread: usize, record: Record) {
-        let (Thread { stack, has_failed, last_correlation, .. }, tree) =
+        let (Thread { id, stack, has_failed, last_correlation, .. }, tree) =
             (&mut self.threads[thread], &mut self.tree);
         let mut reach = |ticks, stack: &Stack, tree: &mut Tree| {
             let time = log.timebase.ns(ticks);
@@ -242,24 +250,34 @@ impl Replay<'_> {
             Record::SectionStop(stop) => {
                 let (time, node) = (reach(stop.time, stack, tree), tree.child(ROOT, stop.site));
                 if let Entry::Occupied(mut starts) = self.sections.entry((node, stop.instance)) {
-                    tree.add_span(
-                        node,
-                        time.saturating_sub(starts.get_mut().pop().unwrap_or(time)),
-                        true,
-                    );
+                    end_section(tree, node, starts.get_mut().pop().unwrap_or(time)..time, true);
                     if starts.get().is_empty() {
                         starts.remove();
                     }
                 }
             }
-            Record::Mark(mark) => *self.marks.entry(mark.site).or_default() += 1,
-            Record::Bytes(moved) => tree.row_of(stack.position().node).add_bytes(moved.bytes),
+            Record::Mark(mark) => {
+                *self.marks.entry(mark.site).or_default() += 1;
+                tree.tell_of_site(mark.site, |label| Event::Mark {
+                    thread: *id,
+                    label,
+                    time_ns: stack.last_time,
+                });
+            }
+            Record::Bytes(moved) => stack.add_bytes(tree, moved.bytes),
             Record::Counted(counted) => tree.row_of(stack.counted_node()).counts.add(counted),
             Record::Enqueue(enqueue) => self.devices.enqueue(enqueue, *last_correlation),
             Record::Launch(launch) => {
                 *last_correlation = launch.correlation;
                 if let Some(frame) = stack.top() {
                     self.devices.launch(tree, frame, launch, self.offloads.launcher(thread as u32));
+                    let flow = self.devices.launches;
+                    tree.tell(frame.node, |label| Event::Launch {
+                        thread: *id,
+                        label,
+                        time_ns: frame.begin,
+                        flow,
+                    });
                 }
             }
             Record::Refused(refused) => {
@@ -325,4 +343,21 @@ impl Replay<'_> {
             _ => {}
         }
     }
+}
+
+fn end_section(tree: &mut Tree, node: NodeId, Range { start, end }: Range<u64>, ended: bool) {
+    let (start_ns, end_ns, is_open) = (start, end.max(start), !ended);
+    tree.add_span(node, end_ns - start_ns, ended);
+    tree.tell(node, |label| {
+        Event::Span(Span {
+            track: Track::Sections,
+            label,
+            depth: 0,
+            start_ns,
+            end_ns,
+            bytes: None,
+            is_open,
+            flow: None,
+        })
+    });
 }

@@ -5,9 +5,11 @@ use wakeline_format::log::{Lane, SiteId};
 
 use super::sweep::{Position, Wait};
 use super::tree::{NodeId, ROOT, Tree};
+use crate::timeline::{Event, Span, Track};
 
 #[derive(Serialize, Deserialize)]
 pub struct Stack {
+    thread: u32,
     frames: Vec<Frame>,
     open_in_lane: [u32; Lane::COUNT],
     /// What open spans wait for, each with the number of frames up to its own.
@@ -15,6 +17,8 @@ pub struct Stack {
     /// Where the next span belongs, if not under the innermost.
     pub adoptive: Option<Parent>,
     pub last_region: Option<NodeId>,
+    /// Of its last begin or end. A mark has no time of its own.
+    pub last_time: u64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -26,6 +30,9 @@ pub struct Frame {
     pub is_row: bool,
     lane: Lane,
     pub begin: u64,
+    /// How many rows it is inside.
+    depth: u32,
+    bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -35,13 +42,15 @@ pub struct Parent {
 }
 
 impl Stack {
-    pub fn new() -> Self {
+    pub fn new(thread: u32) -> Self {
         Self {
+            thread,
             frames: Vec::new(),
             open_in_lane: [0; Lane::COUNT],
             waits: Vec::new(),
             adoptive: None,
             last_region: None,
+            last_time: 0,
         }
     }
 
@@ -93,8 +102,32 @@ impl Stack {
         let is_row = !(is_call && lane.joins_a_call());
         let node = if is_row { tree.child(parent, site) } else { parent };
         tree.node(node).count += u64::from(is_row);
-        self.frames.push(Frame { node, site, is_row, lane, begin: time });
+        let depth = self.frames.last().map_or(0, |top| top.depth + u32::from(top.is_row));
+        let frame = Frame { node, site, is_row, lane, begin: time, depth, bytes: None };
+        self.tell_begin(tree, frame);
+        self.last_time = time;
+        self.frames.push(frame);
         self.open_in_lane[lane.index()] += 1;
+    }
+
+    pub fn add_bytes(&mut self, tree: &mut Tree, bytes: u64) {
+        tree.row_of(self.parent().node).add_bytes(bytes);
+        self.frames.last_mut().into_iter().for_each(|top| top.bytes = Some(bytes));
+    }
+
+    pub fn tell_open_spans(&self, tree: &mut Tree) {
+        self.frames.iter().for_each(|frame| self.tell_begin(tree, *frame));
+    }
+
+    #[inline(always)]
+    fn tell_begin(&self, tree: &mut Tree, frame: Frame) {
+        if frame.is_row {
+            tree.tell(frame.node, |label| Event::Begin {
+                thread: self.thread,
+                label,
+                time_ns: frame.begin,
+            });
+        }
     }
 
     /// Returns false if nothing is open in the lane.
@@ -135,8 +168,24 @@ impl Stack {
     #[inline]
     fn close(&mut self, tree: &mut Tree, frame: Frame, time: u64, ended: bool) {
         self.open_in_lane[frame.lane.index()] -= 1;
+        self.last_time = time;
         if frame.is_row {
             tree.add_span(frame.node, time.saturating_sub(frame.begin), ended);
+            let (track, Frame { begin: start_ns, depth, bytes, .. }) =
+                (Track::Thread(self.thread), frame);
+            let end_ns = time.max(start_ns);
+            tree.tell(frame.node, |label| {
+                Event::Span(Span {
+                    track,
+                    label,
+                    depth,
+                    start_ns,
+                    end_ns,
+                    bytes,
+                    is_open: !ended,
+                    flow: None,
+                })
+            });
         }
         if !frame.lane.is_call() {
             self.last_region = Some(frame.node);

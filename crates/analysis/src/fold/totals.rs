@@ -1,10 +1,12 @@
 //! The gathered tree, added up into the report's rows and nodes.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
+use super::catalog::Catalog;
 use super::tree::{self, ROOT, Tree};
 use crate::energy::Meter;
-use crate::report::{Kind, LaunchShape, Node, Row, RowOnGpu, Timing};
+use crate::report::{Context, Kind, LaunchShape, Node, Row, RowOnGpu, Timing};
 
 /// What a node and all below it hold.
 #[derive(Clone, Copy)]
@@ -64,6 +66,7 @@ pub fn add_up(tree: Tree, meter: &Meter) -> (Vec<Row>, Vec<Node>) {
                 parent,
                 name: row.name.clone(),
                 kind: row.kind,
+                context: row.context,
                 count: node.count,
                 wall_ns: node.wall(),
                 wall_total_ns: subtree.wall,
@@ -84,6 +87,21 @@ pub fn add_up(tree: Tree, meter: &Meter) -> (Vec<Row>, Vec<Node>) {
     }
     rows.sort_by_key(|row| Reverse((row.wall_ns, row.total_ns)));
     (rows, nodes)
+}
+
+pub fn contexts(catalog: &Catalog, rows: &[Row]) -> Vec<Context> {
+    let new = |(&context, &device)| (context, Context { context, device, ..Context::default() });
+    let mut contexts: BTreeMap<_, _> = catalog.contexts.iter().map(new).collect();
+    for row in rows.iter().filter(|row| row.kind.is_kernel()) {
+        if let Some(it) = contexts.get_mut(&row.context) {
+            it.gpus
+                .extend(row.gpu.iter().flat_map(|gpu| &gpu.launches).map(|launch| launch.device));
+            (it.kernels, it.wall_ns) = (it.kernels + row.count, it.wall_ns + row.wall_ns);
+            (it.total_ns, it.device_ns) =
+                (it.total_ns.saturating_add(row.total_ns), sum(it.device_ns, row.device_ns));
+        }
+    }
+    contexts.into_values().collect()
 }
 
 /// A walk without recursion, since regions may nest a hundred thousand deep.

@@ -7,9 +7,11 @@ use wakeline_format::log::{SiteId, SiteKind};
 
 use super::catalog::Catalog;
 use super::counts::Counts;
+use super::outlet::Outlet;
 use crate::distribution::Distribution;
 use crate::energy::Joules;
 use crate::report::{CopyEnds, Kind, Offload, Team};
+use crate::timeline::{Event, LabelId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RowId(pub u32);
@@ -27,6 +29,8 @@ const SHAPES_KEPT: usize = 16;
 pub struct Tree<'a> {
     #[serde(skip, default = "Catalog::empty")]
     pub catalog: &'a Catalog,
+    #[serde(skip)]
+    pub outlet: Option<Box<Outlet>>,
     pub rows: Vec<Row>,
     /// A parent comes before its children.
     pub nodes: Vec<Node>,
@@ -144,6 +148,7 @@ impl Default for Tree<'_> {
     fn default() -> Self {
         Self {
             catalog: Catalog::empty(),
+            outlet: None,
             rows: vec![Row::new("(unmarked)".into(), Kind::Unmarked, 0)],
             nodes: vec![Node::new(ROOT, UNMARKED)],
             row_by_name: HashMap::default(),
@@ -179,6 +184,24 @@ impl<'a> Tree<'a> {
     pub fn row_of(&mut self, id: NodeId) -> &mut Row {
         let row = self.node(id).row;
         &mut self.rows[row.0 as usize]
+    }
+
+    /// Puts an event of that node's row on the timeline, if there is one.
+    #[inline(always)]
+    pub fn tell(&mut self, node: NodeId, event: impl FnOnce(LabelId) -> Event) {
+        if let Some(outlet) = &mut self.outlet {
+            let row = self.nodes[node.0 as usize].row;
+            let label = outlet.label_of_row(row, &self.rows[row.0 as usize]);
+            outlet.send(event(label));
+        }
+    }
+
+    #[inline]
+    pub fn tell_of_site(&mut self, site: SiteId, event: impl FnOnce(LabelId) -> Event) {
+        if let Some(outlet) = &mut self.outlet {
+            let label = outlet.label_of_site(site, self.catalog);
+            outlet.send(event(label));
+        }
     }
 
     pub fn row_of_site(&mut self, site: SiteId) -> Option<&mut Row> {

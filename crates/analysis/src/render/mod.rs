@@ -1,5 +1,6 @@
 //! The report as text.
 
+pub(crate) mod contexts;
 mod counters;
 mod crash;
 pub mod dump;
@@ -58,6 +59,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
             ending::of_run(&mut page, report);
             warnings(&mut page, report);
         }
+        contexts::section(&mut page, process);
         time::rows(&mut page, process, selection);
         time::tree(&mut page, process, selection);
         time::sections_and_events(&mut page, process, selection);

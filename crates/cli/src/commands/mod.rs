@@ -9,6 +9,7 @@ pub mod env;
 pub mod export;
 mod follow;
 pub mod isolate;
+mod part;
 pub mod report;
 pub mod run;
 pub mod self_test;

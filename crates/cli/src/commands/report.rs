@@ -5,12 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
+use wakeline_analysis::job::Ranks;
 use wakeline_analysis::report::Report;
 use wakeline_analysis::selection::{Order, Selection};
 use wakeline_analysis::{Roster, Scope, render};
 use wakeline_format::folder::Recording;
 
 use super::follow::follow;
+use super::part::check_ranks;
 use crate::output;
 use crate::progress::Progress;
 
@@ -96,11 +98,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 /// Of the processes that were asked for.
 fn read(arguments: &Arguments) -> Result<Report> {
     let roster = Roster::read(&Recording::open(&arguments.recording)?)?;
-    check_choice(&roster, arguments.rank, arguments.pid)?;
+    let ranks = arguments.rank.map(|rank| Ranks::from_ascending([rank]));
+    check_choice(&roster, ranks.as_ref(), arguments.pid)?;
     let progress = Progress::new("Reading logs");
     let tell = |logs| progress.advance(1, logs);
     Ok(roster.analyse(Scope {
-        rank: arguments.rank,
+        ranks: ranks.as_ref(),
         pid: arguments.pid,
         is_for_text: !arguments.json,
         deadline: None,
@@ -108,18 +111,10 @@ fn read(arguments: &Arguments) -> Result<Report> {
     }))
 }
 
-fn check_choice(roster: &Roster, rank: Option<u32>, pid: Option<u32>) -> Result<()> {
+fn check_choice(roster: &Roster, ranks: Option<&Ranks>, pid: Option<u32>) -> Result<()> {
     if let Some(pid) = pid.filter(|pid| roster.pids().all(|known| known != *pid)) {
         let known: Vec<_> = roster.pids().take(20).map(|pid| pid.to_string()).collect();
         bail!("no process {pid} was recorded. Give --pid one of: {}", known.join(", "));
     }
-    match (rank, roster.ranks()) {
-        (Some(_), known) if known.count() == 0 => {
-            bail!("no recorded process has a rank. Choose one with --pid instead")
-        }
-        (Some(rank), known) if !known.contains(rank) => {
-            bail!("rank {rank} was not recorded. The recording has {known}")
-        }
-        _ => Ok(()),
-    }
+    ranks.map_or(Ok(()), |ranks| check_ranks(roster, ranks))
 }

@@ -148,6 +148,9 @@ records! {
     /// gives it the same number.
     39 => Rendezvous { number: u64, entered: Ticks, left: Ticks, clock: ClockPair };
 
+    /// A runtime context was made, for this device or for [`Context::NO_DEVICE`].
+    40 => Context { number: u32, device: u32 };
+
     48 => Allocate {
         time: Ticks,
         address: u64,
@@ -236,6 +239,10 @@ impl Moved {
     pub const TO_DEVICE: u32 = 0;
     pub const TO_HOST: u32 = 1;
     pub const BETWEEN_DEVICES: u32 = 2;
+}
+
+impl Context {
+    pub const NO_DEVICE: u32 = u32::MAX;
 }
 
 impl EventSet {

@@ -27,10 +27,9 @@ pub enum Urgency {
 }
 
 /// What making room took.
-pub(super) enum Step {
-    Asking,
-    Waited { ns: u64 },
-    Overran,
+pub(super) enum Step { Asking, Waited { ns: u64 },
+/// The bound no longer holds.
+Overran,
 }
 
 #[derive(Default)]
@@ -105,7 +104,7 @@ impl Space {
 
     fn ask(&mut self, urgency: Urgency, note: impl Fn(Step)) {
         note(Step::Asking);
-        if self.bound.take_if(|bound| !(bound.ask)(urgency)).is_some() && urgency == Urgency::Soon {
+        if self.bound.take_if(|bound| !(bound.ask)(urgency)).is_some() {
             note(Step::Overran);
         }
     }

@@ -13,16 +13,52 @@ use wakeline_format::log::{Lane, SiteId, SiteKind};
 
 use self::abi::{SpaceHandle, ToolSettings};
 use super::bytes;
-use crate::thread::{Thread, enter};
-use crate::{arrays, sites};
+use crate::lifecycle::detour::{Arguments, detour};
+use crate::thread::{self, Thread};
+use crate::{arrays, contexts, sites};
 
-#[unsafe(no_mangle)]
-extern "C" fn kokkosp_init_library(
-    _sequence: c_int,
-    interface: u64,
-    _devices: u32,
-    _info: *mut c_void,
-) {
+/// Exports the callbacks that name something, each as belonging to its caller's context.
+macro_rules! by_context {
+    ($($export:ident => $callback:ident,)*) => {$(
+        const _: () = {
+            unsafe extern "C" fn look(arguments: Arguments) -> usize {
+                thread::enter(|thread| thread.take_callers_context(arguments.return_address()));
+                $callback as *const () as usize
+            }
+            detour!($export => look, if contexts::ANY, else $callback);
+        };
+    )*};
+}
+
+by_context! {
+    kokkosp_begin_parallel_for => begin_parallel_for,
+    kokkosp_begin_parallel_reduce => begin_parallel_reduce,
+    kokkosp_begin_parallel_scan => begin_parallel_scan,
+    kokkosp_push_profile_region => push_profile_region,
+    kokkosp_begin_fence => begin_fence,
+    kokkosp_begin_deep_copy => begin_deep_copy,
+    kokkosp_allocate_data => allocate_data,
+    kokkosp_create_profile_section => create_profile_section,
+    kokkosp_profile_event => profile_event,
+}
+
+#[inline(always)]
+fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    thread::enter(|thread| {
+        let result = work(thread);
+        thread.leave_context();
+        result
+    })
+}
+
+detour!(kokkosp_init_library => look_at_start);
+
+unsafe extern "C" fn look_at_start(arguments: Arguments) -> usize {
+    enter(|thread| contexts::note_start(thread, arguments.return_address()));
+    init_library as *const () as usize
+}
+
+extern "C" fn init_library(_sequence: c_int, interface: u64, _devices: u32, _info: *mut c_void) {
     enter(|thread| {
         thread.process.add_source("kokkos", None);
         thread.process.add_version("kokkos_tools_interface", &interface.to_string());
@@ -46,7 +82,6 @@ extern "C" fn kokkosp_finalize_library() {
 
 macro_rules! kernels {
     ($($begin:ident, $end:ident => $kind:ident;)*) => {$(
-        #[unsafe(no_mangle)]
         unsafe extern "C" fn $begin(label: *const c_char, _device: u32, id: *mut u64) {
             enter(|thread| {
                 open_kernel(thread, id.addr());
@@ -66,9 +101,9 @@ macro_rules! kernels {
 }
 
 kernels! {
-    kokkosp_begin_parallel_for, kokkosp_end_parallel_for => For;
-    kokkosp_begin_parallel_reduce, kokkosp_end_parallel_reduce => Reduce;
-    kokkosp_begin_parallel_scan, kokkosp_end_parallel_scan => Scan;
+    begin_parallel_for, kokkosp_end_parallel_for => For;
+    begin_parallel_reduce, kokkosp_end_parallel_reduce => Reduce;
+    begin_parallel_scan, kokkosp_end_parallel_scan => Scan;
 }
 
 /// A kernel that throws never ends. The variable for a kernel's id is on its caller's stack, so if a
@@ -84,8 +119,7 @@ fn open_kernel(thread: &mut Thread, place: usize) {
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn kokkosp_begin_fence(label: *const c_char, _device: u32, _id: *mut u64) {
+unsafe extern "C" fn begin_fence(label: *const c_char, _device: u32, _id: *mut u64) {
     // SAFETY: see the module's comment.
     enter(|thread| unsafe { thread.begin_labelled(SiteKind::Fence, Lane::FENCE, label) });
 }
@@ -95,8 +129,7 @@ extern "C" fn kokkosp_end_fence(_id: u64) {
     enter(|thread| thread.end(Lane::FENCE));
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn kokkosp_push_profile_region(label: *const c_char) {
+unsafe extern "C" fn push_profile_region(label: *const c_char) {
     // SAFETY: see the module's comment.
     enter(|thread| unsafe { thread.begin_labelled(SiteKind::Region, Lane::KOKKOS_REGION, label) });
 }
@@ -106,8 +139,7 @@ extern "C" fn kokkosp_pop_profile_region() {
     enter(|thread| thread.end(Lane::KOKKOS_REGION));
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn kokkosp_begin_deep_copy(
+unsafe extern "C" fn begin_deep_copy(
     to_space: SpaceHandle,
     to: *const c_char,
     _to_data: *const c_void,
@@ -130,8 +162,7 @@ extern "C" fn kokkosp_end_deep_copy() {
     enter(|thread| thread.end(Lane::COPY));
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn kokkosp_allocate_data(
+unsafe extern "C" fn allocate_data(
     space: SpaceHandle,
     label: *const c_char,
     address: usize,
@@ -155,8 +186,7 @@ extern "C" fn kokkosp_deallocate_data(
 }
 
 /// A section's id is its site's, under a serial number in the bits to spare. So there is nothing to destroy.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn kokkosp_create_profile_section(label: *const c_char, id: Option<&mut u32>) {
+unsafe extern "C" fn create_profile_section(label: *const c_char, id: Option<&mut u32>) {
     // SAFETY: see the module's comment.
     let site = enter(|thread| unsafe { thread.site(SiteKind::Section, label) }).flatten();
     if let Some(id) = id {
@@ -181,8 +211,7 @@ extern "C" fn kokkosp_stop_profile_section(id: u32) {
     enter(|thread| section(id).map(|site| thread.stop_section(site, id)));
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn kokkosp_profile_event(label: *const c_char) {
+unsafe extern "C" fn profile_event(label: *const c_char) {
     enter(|thread| {
         // SAFETY: see the module's comment.
         let site = unsafe { thread.site(SiteKind::Mark, label) };

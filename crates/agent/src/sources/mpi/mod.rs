@@ -139,7 +139,7 @@ fn begin(thread: &mut Thread, function: usize, place: usize) -> Option<Ticks> {
     thread.process.add_source_once("mpi", &NAMED_IN);
     let known = Some(SiteId(SITES[function].load(Relaxed))).filter(|site| *site != SiteId::NONE);
     let site = known.or_else(|| {
-        let site = thread.site_of_parts(SiteKind::Mpi, &[FUNCTIONS[function].name.to_bytes()]);
+        let site = thread.shared_site(SiteKind::Mpi, FUNCTIONS[function].name.to_bytes());
         site.inspect(|site| SITES[function].store(site.0, Relaxed))
     });
     let now = thread.now();

@@ -1,0 +1,93 @@
+//! The options that choose a part of a recording: ranks, and a window of time.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use wakeline_analysis::job::Ranks;
+use wakeline_analysis::render::units::time;
+use wakeline_analysis::report::Report;
+use wakeline_analysis::{Roster, Scope};
+use wakeline_format::folder::Recording;
+
+use crate::progress::Progress;
+
+#[derive(clap::Args)]
+pub struct Part {
+    /// Only these ranks, such as 3 or 0,4-7
+    #[arg(long, value_name = "LIST", value_parser = ranks, visible_alias = "ranks")]
+    rank: Option<Ranks>,
+    /// Only what lasts beyond this time since the run's start, such as 1.5s, 200ms or 2h
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    from: Option<u64>,
+    /// Only what begins before this time
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    to: Option<u64>,
+}
+
+impl Part {
+    /// The report has only the chosen ranks.
+    pub fn read(&self, recording: &Path) -> Result<(Roster, Report)> {
+        ensure!(!self.window().is_empty(), "--to comes before --from. Swap them");
+        let roster = Roster::read(&Recording::open(recording)?)?;
+        if let Some(wanted) = &self.rank {
+            check_ranks(&roster, wanted)?;
+        }
+        let progress = Progress::new("Reading logs");
+        let tell = |logs| progress.advance(1, logs);
+        let report = roster.analyse(Scope {
+            ranks: self.rank.as_ref(),
+            progress: Some(&tell),
+            ..Scope::default()
+        });
+        let end = report.processes.iter().map(|it| it.start_ns.saturating_add(it.wall_ns)).max();
+        if let Some((from, end)) = self.from.zip(end).filter(|(from, end)| from > end) {
+            bail!("--from {} is after the end of the run, at {}", time(from), time(end));
+        }
+        Ok((roster, report))
+    }
+
+    pub fn window(&self) -> RangeInclusive<u64> {
+        self.from.unwrap_or(0)..=self.to.unwrap_or(u64::MAX)
+    }
+
+    pub fn has_window(&self) -> bool {
+        self.from.or(self.to).is_some()
+    }
+}
+
+pub fn check_ranks(roster: &Roster, wanted: &Ranks) -> Result<()> {
+    let known = roster.ranks();
+    ensure!(known.count() > 0, "no recorded process has a rank. Leave out --rank");
+    let overlap = |a: &(u32, u32)| known.0.iter().any(|b| a.0 <= b.1 && b.0 <= a.1);
+    let absent = Ranks(wanted.0.iter().filter(|run| !overlap(run)).copied().collect());
+    let was = if absent.count() == 1 { "was" } else { "were" };
+    ensure!(absent.count() == 0, "{absent} {was} not recorded. The recording has {known}");
+    Ok(())
+}
+
+fn ranks(text: &str) -> Result<Ranks, &'static str> {
+    let run = |run: &str| {
+        let (first, last) = run.split_once(['-', '–']).unwrap_or((run, run));
+        Some((first.trim().parse().ok()?, last.trim().parse().ok()?))
+            .filter(|(first, last)| first <= last)
+    };
+    let runs: Option<Vec<_>> =
+        text.split(',').filter(|it| !it.trim().is_empty()).map(run).collect();
+    runs.filter(|runs| !runs.is_empty()).map(Ranks).ok_or("write ranks as in 3 or 0,4-7")
+}
+
+fn nanoseconds(text: &str) -> Result<u64, &'static str> {
+    const FORM: &str = "write a time such as 1.5s, 200ms, 10min or 2h";
+    let (number, unit) = crate::sizes::split(text).ok_or(FORM)?;
+    let scale = match unit.as_str() {
+        "ns" => 1.0,
+        "us" | "µs" | "μs" => 1e3,
+        "ms" => 1e6,
+        "" | "s" | "sec" => 1e9,
+        "m" | "min" => 60e9,
+        "h" => 3600e9,
+        _ => return Err(FORM),
+    };
+    Ok((number * scale).round() as u64)
+}

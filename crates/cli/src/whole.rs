@@ -1,0 +1,58 @@
+//! Writing a file or a folder so that a failure leaves no half of it.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use wakeline_format::text::shown;
+
+pub fn ensure_outside(path: &Path, recording: &Path) -> Result<()> {
+    let is_inside = || Some(path.canonicalize().ok()?.starts_with(recording.canonicalize().ok()?));
+    ensure!(
+        is_inside() != Some(true),
+        "{} is a part of the recording. Give -o another file",
+        shown(path)
+    );
+    Ok(())
+}
+
+/// The folder must be new or empty.
+pub fn write_folder(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    if path.exists() && fs::read_dir(&path)?.next().is_some() {
+        return Err(io::ErrorKind::DirectoryNotEmpty.into());
+    }
+    let mut builder = tempfile::Builder::new();
+    let draft = builder
+        .suffix(".draft")
+        .permissions(Permissions::from_mode(0o777))
+        .tempdir_in(path.parent().unwrap_or(Path::new("/")))?;
+    write(draft.path()).and_then(|()| fs::rename(draft.path(), path))
+}
+
+/// A plain file appears only once it is complete. A pipe or a device is written as it is.
+pub fn write_file(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> io::Result<()> {
+    let write_to = |file: &File| {
+        let mut out = BufWriter::new(file);
+        write(&mut out).and_then(|()| out.flush())
+    };
+    if path == Path::new("-") {
+        return write_to(&std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?.into());
+    }
+    if fs::metadata(path).is_ok_and(|entry| !entry.is_file()) {
+        return write_to(&File::options().write(true).open(path)?);
+    }
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(Path::new("/"));
+    let draft = tempfile::Builder::new()
+        .suffix(".draft")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    write_to(draft.as_file())?;
+    draft.persist(path).map(|_| ()).map_err(|failure| failure.error)
+}
