@@ -27,9 +27,13 @@ pub enum Urgency {
 }
 
 /// What making room took.
-pub(super) enum Step { Asking, Waited { ns: u64 },
-/// The bound no longer holds.
-Overran,
+pub(super) enum Step {
+    Asking,
+    Waited {
+        ns: u64,
+    },
+    /// The bound no longer holds.
+    Overran,
 }
 
 #[derive(Default)]
