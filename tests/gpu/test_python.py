@@ -2,9 +2,12 @@
 
 import sys
 
+import numpy as np
 import pytest
 
+import wakeline
 from harness import record
+from python_programs import record_script
 
 TORCH = """
 import torch
@@ -82,3 +85,89 @@ def test_a_cupy_kernel_is_counted():
     run = record(sys.executable, "-c", CUPY)
     assert (run.result.stdout, run.warnings) == ("1024.0\n", {}), run.result.stderr
     assert run.row("twice", "kernel")["gpu"]["operations"] == 10
+
+
+ENDINGS = [
+    ("--dump", "1 / 0"),
+    ("--dump", "os.abort()"),
+    ("--snapshot=step", "os.kill(os.getpid(), 9)"),
+]
+
+
+def assert_has_views(arrays, **others):
+    u = np.arange(600 * 700, dtype="float32").reshape(600, 700)
+    expected = {"whole": u, "transposed": u.T, "column": u[:, 3], "inner": u[1:-1, 1::2], **others}
+    assert set(arrays) == set(expected)
+    for label, values in expected.items():
+        np.testing.assert_array_equal(arrays[label], values, err_msg=label, strict=True)
+
+
+WATCH_VIEWS = """
+views = {"whole": u, "transposed": u.T, "column": u[:, 3], "inner": u[1:-1, 1::2]}
+for label in list(views):
+    wakeline.watch(views.pop(label), label)
+"""
+
+
+@pytest.mark.parametrize(("option", "ending"), ENDINGS)
+def test_watched_cupy_arrays_come_back_exactly(option, ending):
+    text = f"""
+import cupy
+u = cupy.arange(600 * 700, dtype="float32").reshape(600, 700)
+{WATCH_VIEWS}
+kept = wakeline.watch(cupy.arange(5, dtype="int16")[::-2], "backwards")
+wakeline.watch(cupy.ones(1000)[::2], "gone")
+with wakeline.region("step"):
+    {ending}
+"""
+    run = record_script(text, option)
+    assert_has_views(wakeline.open("run").arrays(), backwards=np.array([4, 2, 0], "int16"))
+    assert {it["space"] for it in wakeline.open("run").dumps()[-1]["arrays"]} == {"Cuda"}
+    assert run.process["python"] or option != "--dump"
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(("option", "ending"), ENDINGS)
+def test_watched_tensors_are_followed_and_come_back_exactly(device, option, ending):
+    text = f"""
+import torch
+torch.set_default_device("{device}")
+u = torch.arange(600 * 700, dtype=torch.float32).reshape(600, 700)
+{WATCH_VIEWS}
+brain = wakeline.watch(torch.arange(4, dtype=torch.bfloat16)[::2], "brain")
+gone = weakref.ref(wakeline.watch(torch.ones(1000), "gone"))
+assert gone() is None
+grown, moved = wakeline.watch(torch.ones(2), "grown"), wakeline.watch(torch.ones(2), "moved")
+grown.resize_(300, 300).fill_(7)
+moved.set_(torch.full((3,), 5.0))
+with wakeline.region("step"):
+    {ending}
+"""
+    run = record_script(text, option)
+    assert "AssertionError" not in run.result.stderr
+    assert_has_views(
+        wakeline.open("run").arrays(),
+        brain=np.array([0, 2], "float32"),
+        grown=np.full((300, 300), 7, "float32"),
+        moved=np.full(3, 5, "float32"),
+    )
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_tensor_that_moved_just_before_a_crash_is_not_read(device):
+    text = f"""
+import torch
+labels = ["grown", "moved", "assigned", "emptied", "same"]
+grown, moved, assigned, emptied, same = (
+    wakeline.watch(torch.ones(1000, device="{device}"), label) for label in labels
+)
+grown.resize_(1 << 20)
+moved.set_(same + 1)
+assigned.data = same + 2
+emptied.untyped_storage().resize_(0)
+os.abort()
+"""
+    record_script(text, "--dump")
+    (dump,) = wakeline.open("run").dumps()
+    assert [it["label"] for it in dump["arrays"]] == ["same"]
+    assert {it["label"] for it in dump["missing"]} == {"grown", "moved", "assigned", "emptied"}

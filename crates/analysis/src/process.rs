@@ -79,14 +79,17 @@ pub fn from_log(
         }
 
         let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
-        process.crash = crash::read(folder, metadata)
-            .filter(|crash| is_fatal(crash.fault.signal))
-            .map(|crash| Crash {
-                signal: crash.fault.signal,
-                thread: crash.fault.thread,
-                fault: crash::explain(&crash, log, &catalog),
-                backtrace: crash.backtrace,
-            });
+        let crash = crash::read(folder, metadata).filter(|crash| is_fatal(crash.fault.signal));
+        process.python = crash::in_python(folder, crash.as_ref());
+        if let Some(python) = process.python.as_ref().filter(|_| process.open.is_empty()) {
+            process.open = python.regions.clone();
+        }
+        process.crash = crash.map(|crash| Crash {
+            signal: crash.fault.signal,
+            thread: crash.fault.thread,
+            fault: crash::explain(&crash, log, &catalog),
+            backtrace: crash.backtrace,
+        });
         process.usage = roster.machines[member.machine]
             .samples()
             .usage(process.pid, log.header.start.monotonic_ns);

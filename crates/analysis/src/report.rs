@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use wakeline_device::inventory::Device;
 use wakeline_device::telemetry;
-use wakeline_format::crash::Frame;
+use wakeline_format::crash::{Frame, Python};
 use wakeline_format::dump::When;
 use wakeline_format::log::record;
 pub use wakeline_format::metadata::{End, Warning};
@@ -49,6 +49,7 @@ pub struct Process {
     pub fold_wait_ns: u64,
     pub end: End,
     pub crash: Option<Crash>,
+    pub python: Option<Python>,
     pub gpu_fault: Option<GpuFault>,
     pub dumps: Vec<DumpBrief>,
     pub open: Vec<String>,

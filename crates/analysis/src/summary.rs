@@ -62,6 +62,7 @@ impl Outline {
             open: process.open.clone(),
             gpu_fault: process.gpu_fault.clone(),
             crash: process.crash.clone(),
+            python: process.python.clone(),
             dumps: Vec::new(),
             open_elsewhere: Vec::new(),
             sources: Default::default(),

@@ -9,6 +9,10 @@ use crate::array::Found;
 
 pub const TRACE_FILE: &str = "trace.json";
 pub const STACK_FILE: &str = "stack.bin";
+/// As `faulthandler` prints it.
+pub const PYTHON_STACK_FILE: &str = "python.txt";
+/// A [`Python`], from the package.
+pub const EXCEPTION_FILE: &str = "exception.json";
 pub const CRASH_FILE: &str = "crash.json";
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -50,6 +54,8 @@ pub struct Crash {
     pub neighbours: Vec<Found>,
     /// The innermost first, inlined functions included.
     pub backtrace: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub python_stack: Vec<PythonFrame>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,4 +66,23 @@ pub struct Frame {
     pub module: Option<String>,
     /// As the module's own symbols count it, or else as the process did.
     pub address: u64,
+}
+
+/// Where a Python program was when it failed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Python {
+    /// The uncaught exception's type and message.
+    pub exception: Option<String>,
+    /// The regions that it left on its way up, the outermost first.
+    pub regions: Vec<String>,
+    /// The innermost first.
+    pub stack: Vec<PythonFrame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PythonFrame {
+    pub function: String,
+    pub file: String,
+    pub line: Option<u32>,
 }

@@ -31,7 +31,7 @@ impl Element {
     pub fn from_code(code: i32) -> Option<Self> {
         let all = [
             Bool, Int8, Uint8, Int16, Uint16, Int32, Uint32, Int64, Uint64, Float16, Bfloat16,
-            Float32, Float64, Complex64, Complex128,
+            Float32, Float64, Complex64, Complex128, Float128,
         ];
         all.into_iter().find(|element| *element as i32 == code)
     }

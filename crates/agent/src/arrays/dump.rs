@@ -29,10 +29,11 @@ pub fn write(
         Occasion::Moment { .. } => Access::Direct,
         _ => arrays.deputy.map_or(Access::HostOnly, Access::Through),
     };
+    arrays.review();
     // Kernels that are still running would change the arrays under the copy.
     let contexts: BTreeMap<_, _> =
         arrays.contexts(wishes).into_iter().map(|it| (it, access.synchronize(it))).collect();
-    let (mut selected, mut missing) = (arrays.select(wishes, &access), Vec::new());
+    let (mut selected, mut missing) = (arrays.select(wishes, &access), arrays.lapsed(wishes));
     selected.retain(|it| match it.place {
         Place::Device(context) => contexts[&context]
             .as_ref()

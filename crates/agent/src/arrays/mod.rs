@@ -6,6 +6,7 @@ pub mod dump;
 pub mod snapshot;
 pub mod trigger;
 mod view;
+pub mod watched;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -30,6 +31,8 @@ use crate::thread::{Thread, shielded};
 pub struct Arrays {
     stream: StreamWriter,
     live: HashMap<(u32, u64), Entry, FixedState>,
+    /// Those of them that Python watches, by label.
+    watches: HashMap<Box<[u8]>, watched::Watch, FixedState>,
     /// Counts changes to the table.
     version: u64,
     snapshots: Snapshots,
@@ -43,6 +46,8 @@ struct Entry {
     place: Place,
     /// Kokkos writes a View's header and record after it has told us of the allocation.
     is_settled: bool,
+    /// A watched array that is no longer where it was.
+    has_lapsed: bool,
     found: Option<Box<Found>>,
 }
 
@@ -58,6 +63,7 @@ impl Arrays {
         Self {
             stream,
             live: HashMap::default(),
+            watches: HashMap::default(),
             version: 1,
             snapshots: Snapshots::default(),
             deputy: None,
@@ -66,7 +72,13 @@ impl Arrays {
 
     /// The live arrays that start last before an address, and first after it.
     pub fn neighbours(&mut self, address: u64) -> Vec<Found> {
-        let named = || self.live.keys().filter(|(origin, _)| *origin != Allocate::DRIVER).copied();
+        self.review();
+        let named = || {
+            self.live
+                .iter()
+                .filter(|(key, entry)| key.0 != Allocate::DRIVER && !entry.has_lapsed)
+                .map(|(key, _)| *key)
+        };
         let below = named().filter(|key| key.1 <= address).max_by_key(|key| key.1);
         let above = named().filter(|key| key.1 > address).min_by_key(|key| key.1);
         let describe = |key| self.live.get_mut(&key).map(|entry| entry.describe(&Access::HostOnly));
@@ -106,7 +118,9 @@ impl Entry {
     fn is_wanted(&self, wishes: &Wishes) -> bool {
         let declared =
             self.found.as_ref().is_some_and(|found| wishes.selects(found.label.as_bytes()));
-        self.record.origin != Allocate::DRIVER && (declared || wishes.selects(self.label()))
+        self.record.origin != Allocate::DRIVER
+            && !self.has_lapsed
+            && (declared || wishes.selects(self.label()))
     }
 
     fn describe(&mut self, access: &Access) -> Found {
@@ -147,7 +161,10 @@ pub fn allocate(
     let mut arrays = lock(&thread.process.arrays);
     let record = Allocate { time: thread.now(), address, bytes, site, origin };
     arrays.stream.write(record);
-    arrays.live.insert((origin, address), Entry { record, place, is_settled: false, found: None });
+    arrays.live.insert(
+        (origin, address),
+        Entry { record, place, is_settled: false, has_lapsed: false, found: None },
+    );
     if let Some(wishes) = wishes {
         arrays.version += 1;
         thread.unsettled = (origin == Allocate::KOKKOS).then_some(address);

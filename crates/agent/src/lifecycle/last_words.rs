@@ -14,11 +14,12 @@ use std::time::{Duration, Instant};
 
 use wakeline_format::channel::Occasion;
 use wakeline_format::crash::{Fault, STACK_FILE, TRACE_FILE, Trace};
+use wakeline_format::dump::Wishes;
 use wakeline_format::json::{self, within_file_size_limit};
 use wakeline_format::log::record::Note;
 use wakeline_format::metadata::End;
 
-use super::{ending, signals};
+use super::{ending, python_stack, signals};
 use crate::arrays::{Arrays, dump, peek};
 use crate::process::Process;
 use crate::{heap, thread};
@@ -106,18 +107,30 @@ fn leave(process: &Process, fault: Option<Fault>, occasion: Occasion, halt: impl
     if let Some(fault) = fault {
         write_trace(process, fault, arrays.as_deref_mut());
     }
-    let (code, message) = match (wishes, arrays) {
-        (None, _) => return,
-        (Some(_), None) => (
+    if let Some(wishes) = wishes {
+        write_arrays(process, arrays, wishes, occasion, are_still);
+    }
+    if fault.is_some() {
+        python_stack::write(process.folder.path());
+    }
+}
+
+fn write_arrays(
+    process: &Process,
+    arrays: Option<MutexGuard<Arrays>>,
+    wishes: &Wishes,
+    occasion: Occasion,
+    are_still: bool,
+) {
+    let (code, message) = match arrays {
+        None => (
             "dump-failed",
             "No arrays were written: the crash came in the middle of an allocation's event.".into(),
         ),
-        (Some(wishes), Some(mut arrays)) => {
-            match dump::write(process, &mut arrays, wishes, occasion, are_still) {
-                Ok(()) => return,
-                Err(why) => dump::unreachable(&why),
-            }
-        }
+        Some(mut arrays) => match dump::write(process, &mut arrays, wishes, occasion, are_still) {
+            Ok(()) => return,
+            Err(why) => dump::unreachable(&why),
+        },
     };
     if let Ok(mut catalog) = process.catalog.try_lock() {
         catalog.write(Note {}, &[code.as_bytes(), message.as_bytes()]);

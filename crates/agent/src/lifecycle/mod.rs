@@ -4,8 +4,9 @@ pub mod detour;
 pub mod ending;
 mod fault;
 pub mod fork_canary;
-mod last_words;
+pub mod last_words;
 pub mod next;
+pub mod python_stack;
 pub mod signals;
 pub mod stacks;
 

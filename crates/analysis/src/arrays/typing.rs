@@ -26,6 +26,9 @@ pub fn of(array: &Found) -> Stored {
         Layout::Declared { element, shape, order } => {
             Stored { dtype: *element, shape: shape.clone(), order: *order, ..as_bytes }
         }
+        Layout::Strided(it) => {
+            Stored { dtype: it.element, shape: it.shape.clone(), bytes: it.bytes(), ..as_bytes }
+        }
         Layout::View { record_type, length } => of_view(as_bytes, value_type(record_type), *length),
         Layout::DamagedView => noted("its header was overwritten, so its type is unknown"),
         Layout::Headless => noted("a raw allocation, or a View whose whole header was overwritten"),

@@ -43,7 +43,10 @@ pub fn explain(crash: &Crash, log: &Log, catalog: &Catalog) -> Option<FaultAddre
         } else {
             0
         });
-        let end = start.saturating_add(typing::of(array).bytes);
+        let end = start.saturating_add(match array.layout {
+            Layout::Strided(_) => array.bytes,
+            _ => typing::of(array).bytes,
+        });
         match address {
             _ if address < start => (Relation::Before, start - address, array),
             _ if address < end => (Relation::Inside, address - start, array),

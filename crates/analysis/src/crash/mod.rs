@@ -2,23 +2,25 @@
 
 mod address;
 mod modules;
+mod python;
 
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
-use wakeline_format::crash::{CRASH_FILE, Crash, STACK_FILE, TRACE_FILE, Trace};
+use wakeline_format::crash::{CRASH_FILE, Crash, PYTHON_STACK_FILE, STACK_FILE, TRACE_FILE, Trace};
 use wakeline_format::folder::ProcessFolder;
 use wakeline_format::json;
 use wakeline_format::metadata::Metadata;
 
 pub(crate) use self::address::explain;
 use self::modules::Modules;
+pub(crate) use self::python::account as in_python;
 
 /// Once the crash is in the metadata, or if the process went on to survive its signal. The copy of
 /// the stack must go, since anything may be in it.
 pub(crate) fn discard_trace(folder: &ProcessFolder) {
-    for name in [STACK_FILE, TRACE_FILE] {
+    for name in [STACK_FILE, TRACE_FILE, PYTHON_STACK_FILE] {
         let _ = fs::remove_file(folder.path().join(name));
     }
 }
@@ -41,5 +43,10 @@ fn from_trace(folder: &ProcessFolder) -> Option<Crash> {
     let modules =
         Modules::new(if is_ours { &trace.mappings } else { "" }, written.modified().ok()?);
     let backtrace = modules.backtrace(trace.fault.registers, trace.stack_start, &stack);
-    Some(Crash { fault: trace.fault, neighbours: trace.neighbours, backtrace })
+    Some(Crash {
+        fault: trace.fault,
+        neighbours: trace.neighbours,
+        backtrace,
+        python_stack: python::stack(folder),
+    })
 }

@@ -10,9 +10,15 @@ use crate::report::Process;
 
 const FRAMES_SHOWN: usize = 12;
 const SUSPECTS_SHOWN: usize = 8;
+const EXCEPTION_SHOWN: usize = 400;
 const DUMPS_SHOWN: usize = 4;
 
 pub fn cause(page: &mut Page, process: &Process) {
+    if let Some(exception) = process.python.as_ref().and_then(|python| python.exception.as_ref()) {
+        let mut start: String = exception.chars().take(EXCEPTION_SHOWN).collect();
+        start.extend((start.len() < exception.len()).then_some('…'));
+        page.paragraph(BAD, "  Exception  ", &start);
+    }
     if let Some(fault) = &process.gpu_fault {
         page.paragraph(BAD, "  GPU fault  ", &format!("{}: {}", fault.error, fault.description));
         let names: Vec<_> =
@@ -42,19 +48,40 @@ pub fn cause(page: &mut Page, process: &Process) {
 }
 
 pub fn backtrace(page: &mut Page, process: &Process) {
+    native_stack(page, process);
+    let frames = process.python.iter().flat_map(|python| &python.stack).map(|frame| {
+        let line = frame.line.map_or(String::new(), |line| format!(":{line}"));
+        (format!("{} at {}{line}", frame.function, last_part(&frame.file)), 1)
+    });
+    list(page, "  Python     ", frames.collect());
+}
+
+fn native_stack(page: &mut Page, process: &Process) {
     let Some(crash) = &process.crash else { return };
     let frames = &crash.backtrace;
     let end = frames
         .iter()
         .position(|frame| frame.function.as_deref() == Some("main"))
         .map_or(frames.len(), |main| main + 1);
+    // From the interpreter's loop on, the Python stack says it better.
+    let is_interpreter = |frame: &Frame| {
+        process.python.is_some() && frame.function.as_deref() == Some("_PyEval_EvalFrameDefault")
+    };
+    let end = frames[..end].iter().position(is_interpreter).map_or(end, |at| at.max(1));
     // The first is always shown. After it, the insides of Kokkos and the libraries only get in the way.
-    let mut telling: Vec<_> = frames[..end]
+    let telling: Vec<_> = frames[..end]
         .iter()
         .enumerate()
         .filter(|(at, frame)| *at == 0 || !is_plumbing(frame))
         .map(|(_, frame)| describe(frame))
         .collect();
+    list(page, "  Backtrace  ", telling);
+    if !frames.is_empty() && frames.iter().all(|frame| frame.line.is_none() || is_plumbing(frame)) {
+        page.line(DIM, "             Build with -g to get files and lines.");
+    }
+}
+
+fn list(page: &mut Page, heading: &str, mut telling: Vec<(String, u64)>) {
     telling.dedup_by(|next, last| {
         let is_repeat = next.0 == last.0;
         last.1 += u64::from(is_repeat);
@@ -65,15 +92,12 @@ pub fn backtrace(page: &mut Page, process: &Process) {
             if *repeats > 1 { format!(" ({} times)", count(*repeats)) } else { String::new() };
         page.labelled_line(
             BOLD,
-            if at == 0 { "  Backtrace  " } else { "             " },
+            if at == 0 { heading } else { "             " },
             &format!("{text}{repeats}"),
         );
     }
     if let Some(rest @ 1..) = telling.len().checked_sub(FRAMES_SHOWN) {
         page.line(DIM, &format!("             {} in --json", counted(rest as u64, "more frame")));
-    }
-    if !frames.is_empty() && frames.iter().all(|frame| frame.line.is_none() || is_plumbing(frame)) {
-        page.line(DIM, "             Build with -g to get files and lines.");
     }
 }
 
@@ -115,7 +139,6 @@ fn is_plumbing(frame: &Frame) -> bool {
 
 /// With a count of 1.
 fn describe(frame: &Frame) -> (String, u64) {
-    let last_part = |path: &str| path.rsplit('/').next().unwrap_or_default().to_string();
     let function = frame.function.as_deref().map_or(format!("{:#x}", frame.address), function_name);
     let text = match (&frame.file, frame.line, &frame.module) {
         (Some(file), Some(line), _) => format!("{function} at {}:{line}", last_part(file)),
@@ -123,4 +146,8 @@ fn describe(frame: &Frame) -> (String, u64) {
         _ => function,
     };
     (text, 1)
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }

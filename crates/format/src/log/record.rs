@@ -257,6 +257,8 @@ impl Allocate {
     pub const DRIVER: u32 = 2;
     /// A device's copy of mapped data, or memory from `omp_target_alloc`.
     pub const OPENMP: u32 = 3;
+    /// An array that Python watches. Further views that start at one address count on from here.
+    pub const WATCHED: u32 = 16;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,7 +16,7 @@ use wakeline_device::cpu;
 use wakeline_device::memory::{Context, Place};
 use wakeline_format::channel::{self, Manifest, Matter, Placed, Reply, Stamp};
 use wakeline_format::clock::monotonic_ns;
-use wakeline_format::dump::Wishes;
+use wakeline_format::dump::{Missing, Wishes};
 use wakeline_format::log::SiteId;
 
 use self::buffer::{Buffer, Purpose, SharedMapping};
@@ -59,6 +59,7 @@ pub fn take(
     site: &Site,
     call: u64,
 ) -> io::Result<()> {
+    arrays.review();
     let has_changed = arrays.snapshots.version != arrays.version;
     if has_changed {
         arrays.snapshots.contexts = arrays.contexts(wishes);
@@ -85,7 +86,8 @@ pub fn take(
         // Arrays that came and went between two snapshots change nothing.
         let laid_out = arrays.snapshots.manifest.arrays.iter().map(|placed| &placed.array);
         if !may_be_same || !selected.iter().map(|it| &it.array).eq(laid_out) {
-            arrays.snapshots.lay_out(process, wishes, selected)?;
+            let lapsed = arrays.lapsed(wishes);
+            arrays.snapshots.lay_out(process, wishes, selected, lapsed)?;
         }
         arrays.snapshots.version = arrays.version;
     }
@@ -143,6 +145,7 @@ impl Snapshots {
         process: &Process,
         wishes: &Wishes,
         mut selected: Vec<Selected>,
+        lapsed: Vec<Missing>,
     ) -> io::Result<()> {
         self.copies.clear();
         self.manifest.arrays.clear();
@@ -152,7 +155,7 @@ impl Snapshots {
         let gone = selected
             .extract_if(.., is_gone)
             .map(|it| left_out(&it.array, "its memory cannot be read; was it freed?"));
-        self.manifest.missing = gone.collect();
+        self.manifest.missing = gone.chain(lapsed).collect();
 
         let mut room = self.room(wishes);
         let packing = loop {

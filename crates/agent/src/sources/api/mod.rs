@@ -6,6 +6,8 @@
 //! Every string is null or a C string that lives for the call.
 
 mod event_sets;
+mod numpy;
+mod python;
 
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicU32;

@@ -12,7 +12,7 @@ use wakeline_format::channel::{Manifest, Placed, Stamp};
 use wakeline_format::dump::{Index, Stored, When};
 use wakeline_format::folder::ProcessFolder;
 
-use super::writer;
+use super::{gather, writer};
 
 pub struct Held {
     manifest: Manifest,
@@ -70,16 +70,18 @@ impl Held {
             index,
             |_| false,
             |array, offset, into| {
-                let Placed { buffer, offset: start, .. } = &self.manifest.arrays[array];
-                match (on_devices.get(buffer), self.buffers.get(buffer)) {
-                    (Some(imported), _) => (imported.as_ref().map_err(|why| *why))
-                        .and_then(|it| it.context.read(it.address + start + offset, into))
-                        .map_err(|why| format!("its copy on the GPU cannot be read: {why}")),
-                    (None, Some(file)) => file
-                        .read_exact_at(into, start + offset)
-                        .map_err(|why| format!("its copy cannot be read: {why}")),
-                    (None, None) => Err("its copy never reached the supervisor".into()),
-                }
+                let Placed { array, buffer, offset: start } = &self.manifest.arrays[array];
+                gather::read(array, offset, into, |offset, into| {
+                    match (on_devices.get(buffer), self.buffers.get(buffer)) {
+                        (Some(imported), _) => (imported.as_ref().map_err(|why| *why))
+                            .and_then(|it| it.context.read(it.address + start + offset, into))
+                            .map_err(|why| format!("its copy on the GPU cannot be read: {why}")),
+                        (None, Some(file)) => file
+                            .read_exact_at(into, start + offset)
+                            .map_err(|why| format!("its copy cannot be read: {why}")),
+                        (None, None) => Err("its copy never reached the supervisor".into()),
+                    }
+                })
             },
         );
         written.map(|_| ())

@@ -1,5 +1,6 @@
 //! The supervisor's side of dumps and snapshots: it holds the agents' buffers, and does all the writing.
 
+mod gather;
 mod held;
 pub mod options;
 mod writer;
@@ -184,18 +185,23 @@ fn dump(
         Index { when, kernel, call, monotonic_ns, arrays: stored, missing },
         |array| !are_still && !arrays[array].is_on_device,
         |array, offset, into| {
-            let from_outside = memory.as_ref().filter(|_| !arrays[array].is_on_device);
-            if from_outside.is_some_and(|memory| {
-                memory.read_exact_at(into, arrays[array].array.data + offset).is_ok()
-            }) {
-                return Ok(());
-            }
-            let mut fetch = || {
-                line.send(&Reply::Fetch { array, offset, bytes: into.len() }, &[])?;
-                let (outcome, _) = line.receive::<Result<(), String>>()?;
-                line.receive_bytes(if outcome.is_ok() { into } else { &mut [] }).map(|()| outcome)
-            };
-            fetch().unwrap_or_else(|_| Err("the process was killed before it could be read".into()))
+            gather::read(&arrays[array].array, offset, into, |offset, into| {
+                let from_outside = memory.as_ref().filter(|_| !arrays[array].is_on_device);
+                if from_outside.is_some_and(|memory| {
+                    memory.read_exact_at(into, arrays[array].array.data + offset).is_ok()
+                }) {
+                    return Ok(());
+                }
+                let mut fetch = || {
+                    line.send(&Reply::Fetch { array, offset, bytes: into.len() }, &[])?;
+                    let (outcome, _) = line.receive::<Result<(), String>>()?;
+                    line.receive_bytes(if outcome.is_ok() { into } else { &mut [] })
+                        .map(|()| outcome)
+                };
+                fetch().unwrap_or_else(|_| {
+                    Err("the process was killed before it could be read".into())
+                })
+            })
         },
     )
 }

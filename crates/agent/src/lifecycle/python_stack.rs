@@ -1,0 +1,95 @@
+//! Having CPython write its stack at a crash, with the code that `faulthandler` uses in a handler.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::Mutex;
+
+use wakeline_format::crash::PYTHON_STACK_FILE;
+use wakeline_format::json::within_file_size_limit;
+
+use crate::process::lock;
+
+/// CPython stops at 100 threads, 100 frames and 500 characters a name.
+const ROOM: u64 = 16 << 20;
+
+/// Each is null in a process that did not start with it.
+#[repr(C)]
+struct Interpreter {
+    own_thread: Option<unsafe extern "C" fn() -> *mut c_void>,
+    dump_one: Option<unsafe extern "C" fn(c_int, *mut c_void)>,
+    dump_all: Option<unsafe extern "C" fn(c_int, *mut c_void, *mut c_void) -> *const c_char>,
+}
+
+// The loader fills in weak references. `dlsym` is not safe in a handler, and allocates when it fails.
+std::arch::global_asm!(
+    ".weak PyGILState_GetThisThreadState, _Py_DumpTraceback, _Py_DumpTracebackThreads",
+    ".pushsection .data.rel.ro.wakeline_interpreter, \"aw\"",
+    ".balign 8",
+    ".globl wakeline_interpreter",
+    ".hidden wakeline_interpreter",
+    "wakeline_interpreter:",
+    ".quad PyGILState_GetThisThreadState, _Py_DumpTraceback, _Py_DumpTracebackThreads",
+    ".popsection",
+);
+
+unsafe extern "C" {
+    safe static wakeline_interpreter: Interpreter;
+}
+
+/// From 3.13 CPython hides those functions. The package then lends us a handler that `faulthandler`
+/// made for a signal, which writes to a descriptor of the package's choosing.
+struct Lent {
+    handler: unsafe extern "C" fn(c_int),
+    signal: c_int,
+    descriptor: c_int,
+}
+
+static LENT: Mutex<Option<Lent>> = Mutex::new(None);
+
+/// A null handler takes it back.
+pub extern "C" fn lend(
+    handler: Option<unsafe extern "C" fn(c_int)>,
+    signal: c_int,
+    descriptor: c_int,
+) {
+    *lock(&LENT) = handler.map(|handler| Lent { handler, signal, descriptor });
+}
+
+/// It follows the interpreter's pointers, which may be damaged, so all else is saved first.
+pub fn write(folder: &Path) {
+    let create = || {
+        within_file_size_limit(ROOM)
+            .and_then(|()| File::create(folder.join(PYTHON_STACK_FILE)))
+            .ok()
+    };
+    if let Interpreter { own_thread: Some(own), dump_one: Some(one), dump_all: Some(all) } =
+        wakeline_interpreter
+    {
+        let Some(file) = create() else { return };
+        // SAFETY: all three are meant for signal handlers, and need no GIL.
+        unsafe {
+            match own() {
+                // A library's worker thread runs on behalf of one of Python's.
+                thread if thread.is_null() => _ = all(file.as_raw_fd(), null_mut(), null_mut()),
+                thread => one(file.as_raw_fd(), thread),
+            }
+        }
+    } else if let Ok(Some(Lent { handler, signal, descriptor })) = LENT.try_lock().as_deref()
+        && let Some(file) = create()
+    {
+        // SAFETY: the descriptor is ours for a moment, even if the program has since reused its number.
+        unsafe {
+            let saved = libc::dup(*descriptor);
+            if libc::dup2(file.as_raw_fd(), *descriptor) >= 0 {
+                handler(*signal);
+            }
+            if saved >= 0 {
+                libc::dup2(saved, *descriptor);
+                libc::close(saved);
+            }
+        }
+    }
+}
