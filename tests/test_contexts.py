@@ -281,6 +281,19 @@ def test_two_copies_of_pennylane_s_kokkos_module():
     check(PENNYLANE)
 
 
+def test_a_large_package_of_cython_and_pybind11_modules_runs_in_each_context():
+    check("""
+        classes = set()
+        for context in (a, b):
+            with context:
+                from scipy.optimize import linprog
+                from scipy.optimize._highspy._core import HighsLp
+                assert linprog([1], bounds=[(2, 5)]).fun == 2
+                classes.add(HighsLp)
+        assert len(classes) == 2
+        """)
+
+
 @pytest.mark.parametrize("name", ["single.py", "contexts.py"])
 def test_the_example_s_scripts_add_up(example, name):
     result = execute(sys.executable, EXAMPLE / name, "-n", "1001", "--parts", "3")

@@ -76,18 +76,17 @@ fn pin(bytes: &mut [u8], library: &Library, plan: &Plan, absent: u32) {
     }
 }
 
-/// nanobind and pybind11 keep their types in the interpreter under a fixed key. A second copy would
-/// be refused, or be handed the first one's classes.
+/// nanobind and pybind11 keep their types and modules in the interpreter under fixed keys. A second
+/// copy would be refused, or be handed the first one's. Only a key's start changes, since the linker
+/// may have made its end another string.
 fn rename_registries(bytes: &mut [u8], library: &Library, context: u32) {
-    const WORD: &[u8] = b"_internals_";
-    let tag = format!("_c{context:08x}_");
+    const KEYS: [&str; 3] = ["__nb_internals_", "__pybind11_internals_", "__pybind11_module_cache"];
+    let tag = format!("__c{context:08x}");
     for load in library.loads().filter(|load| load.flags & elf::PF_W == 0) {
         let constants = &mut bytes[load.offset as usize..][..load.file_size as usize];
-        let found: Vec<_> = memchr::memmem::find_iter(constants, WORD).collect();
-        for at in found {
-            if [&b"__nb"[..], b"__pybind11"].iter().any(|it| constants[..at].ends_with(it)) {
-                constants[at..][..WORD.len()].copy_from_slice(tag.as_bytes());
-            }
+        let places = KEYS.iter().flat_map(|key| memchr::memmem::find_iter(constants, key));
+        for at in places.collect::<Vec<_>>() {
+            constants[at..][..tag.len()].copy_from_slice(tag.as_bytes());
         }
     }
 }

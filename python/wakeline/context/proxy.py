@@ -21,6 +21,8 @@ proxies: dict[str, "Proxy"] = {}
 # The Python modules whose import began inside a context, and which.
 begun_inside: dict[str, "Context"] = {}
 _locks: dict[str, threading.RLock] = {}
+# Each private extension module, by its id, and the context that made it.
+_makers: dict[int, tuple[ModuleType, "Context"]] = {}
 
 
 def is_shared(name: str, context: "Context") -> bool:
@@ -88,6 +90,12 @@ def resolve(proxy: Proxy) -> ModuleType:
     module = context._modules.get(spec.name)
     if module is not None and not _is_initializing(module.__spec__):
         return module
+    if module is None:
+        # Packages run before their parts, as in an import, or circular imports would break.
+        for end in (index for index, it in enumerate(spec.name) if it == "."):
+            package = spec.name[:end]
+            if package in proxies and package not in context._modules:
+                resolve(proxies[package])
     with _locks.setdefault(spec.name, threading.RLock()):
         if spec.name not in context._modules:
             _load(spec, context)
@@ -136,6 +144,11 @@ def _load_extension(name: str, original: str, context: "Context") -> None:
     before = set(sys.modules)
     try:
         module = importlib.util.module_from_spec(spec)
+        if path != original and _makers.setdefault(id(module), (module, context))[1] is not context:
+            raise ContextError(
+                f"isolation did not hold: the copy of {name} handed out another context's module. "
+                f"Accept that with ctx.share({name!r})"
+            )
         module.__file__ = original
         _execute(module, spec, context)
     finally:
