@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::checks::Checks;
 use crate::element::{Element, Order};
 use crate::text::glob_matches;
 
@@ -21,6 +22,9 @@ pub struct Wishes {
     pub keep: bool,
     /// A glob and a call, before which the arrays are written at once.
     pub moments: Vec<(String, u64)>,
+    /// The same, for after the call.
+    pub moments_after: Vec<(String, u64)>,
+    pub checks: Checks,
     /// Globs of labels. None means all.
     pub arrays: Vec<String>,
     pub host_budget: Budget,
@@ -29,7 +33,11 @@ pub struct Wishes {
 
 impl Wishes {
     pub fn any(&self) -> bool {
-        self.on_crash || !self.snapshots.is_empty() || !self.moments.is_empty()
+        self.on_crash
+            || !self.snapshots.is_empty()
+            || !self.moments.is_empty()
+            || !self.moments_after.is_empty()
+            || self.checks.any()
     }
 
     pub fn selects(&self, label: &[u8]) -> bool {
@@ -76,6 +84,9 @@ pub struct Index {
     /// What was running at a crash, or about to run at a snapshot.
     pub kernel: Option<String>,
     pub call: Option<u64>,
+    /// True for a snapshot that was taken when the kernel had run.
+    #[serde(default)]
+    pub after: bool,
     /// When the arrays held these values.
     pub monotonic_ns: u64,
     pub arrays: Vec<Stored>,
@@ -96,6 +107,9 @@ pub struct Stored {
     pub whole: bool,
     /// How many of the last elements may be padding and no part of the array.
     pub padding: u64,
+    /// Elements at its end that still held what was in the memory before. Known only under checks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwritten: Vec<u64>,
     pub note: Option<String>,
     /// The name of a `.npy` file beside the index.
     pub file: String,

@@ -4,6 +4,7 @@
 
 pub mod array;
 pub mod channel;
+pub mod checks;
 pub mod clock;
 pub mod construct;
 pub mod crash;

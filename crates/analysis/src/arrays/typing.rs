@@ -18,6 +18,7 @@ pub fn of(array: &Found) -> Stored {
         bytes: array.bytes,
         whole: true,
         padding: 0,
+        unwritten: Vec::new(),
         note: None,
         file: String::new(),
     };

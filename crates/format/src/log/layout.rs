@@ -97,6 +97,8 @@ pub enum Role {
     Memory = 3,
     /// Operations of GPUs, in the order in which the vendor delivered them.
     Device = 4,
+    /// The arrays' fingerprints after each kernel that was checked, in one order.
+    Checks = 5,
 }
 
 impl Role {
@@ -106,7 +108,7 @@ impl Role {
     }
 
     pub fn from_code(code: u32) -> Option<Self> {
-        [Self::Catalog, Self::Thread, Self::Memory, Self::Device]
+        [Self::Catalog, Self::Thread, Self::Memory, Self::Device, Self::Checks]
             .into_iter()
             .find(|it| *it as u32 == code)
     }

@@ -96,7 +96,9 @@ impl Log {
         // A running process goes on writing. Fixing the streams' ends in this order means that no
         // operation is read without its launch, and no event without its site.
         let mut latest = if header.own_end().is_some() { header.end_time } else { header.start };
-        for roles in [&[Role::Device][..], &[Role::Thread, Role::Memory], &[Role::Catalog]] {
+        for roles in
+            [&[Role::Device][..], &[Role::Thread, Role::Memory, Role::Checks], &[Role::Catalog]]
+        {
             for mut stream in log.find_streams(roles, frontier) {
                 let clock = log.fix_end(&mut stream);
                 latest = std::cmp::max_by_key(latest, clock, |pair| pair.ticks);

@@ -151,6 +151,10 @@ records! {
     /// A runtime context was made, for this device or for [`Context::NO_DEVICE`].
     40 => Context { number: u32, device: u32 };
 
+    /// Arrays with this label and type came up for checking. The type is an
+    /// [`crate::element::Element`], or 0 if it is unknown and they are passed over.
+    41 => Checkable { element: u32 } + Text;
+
     48 => Allocate {
         time: Ticks,
         address: u64,
@@ -166,6 +170,41 @@ records! {
         after: SiteId,
         origin: u32,
     };
+
+    /// The arrays were checked after this kernel, copy or region. The records up to the next of
+    /// this kind say what had changed.
+    50 => Checked {
+        /// Its place among all of the process's kernels and copies, checked or not, from 1.
+        ordinal: u64,
+        call: u64,
+        site: SiteId,
+        thread: u32,
+    };
+    /// An array gets a number, which no other has. The text is its label and its space.
+    51 => Tracked {
+        length: u64,
+        array: u32,
+        /// How many arrays with this label were allocated before it.
+        namesakes: u32,
+        element: u32,
+        reserved: u32,
+    } + Text;
+    52 => Untracked { array: u32 };
+    /// Of all but the array's tail. The figures are the bits of `f64`s, over the finite values.
+    53 => Fingerprint {
+        hash: u64,
+        nonfinite: u64,
+        min: u64,
+        max: u64,
+        sum: u64,
+        absolute_sum: u64,
+        array: u32,
+        /// 1 for what it held when the program declared it, which may be garbage and is not compared.
+        is_initial: u32,
+    };
+    /// The last bytes of a View, which cannot be cleared when it is allocated, as text. An element
+    /// there is garbage unless its bit is set, or it happened to be given the value that it had.
+    54 => Tail { written: [u64; 4], array: u32, reserved: u32 } + Text;
 
     /// One kernel, copy or fill on a GPU.
     64 => Operation {

@@ -72,6 +72,9 @@ impl Space {
         let size = most.min(whole_pages(bytes / 16 / self.open_chunks)).max(least);
         if role.can_be_dropped() {
             self.until_fold = self.until_fold.saturating_sub(size);
+        } else if role == Role::Checks {
+            // Fingerprints are never dropped, so they come on top of the bound.
+            self.ceiling += size;
         }
         if self.until_fold == 0 {
             self.until_fold = bytes / 4;

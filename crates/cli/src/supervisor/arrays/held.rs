@@ -48,6 +48,7 @@ impl Held {
             when: When::Snapshot,
             kernel: self.manifest.kernels.get(newest.kernel()).cloned(),
             call: Some(newest.call()),
+            after: false,
             monotonic_ns: self.word(Stamp::TIME),
             arrays: self
                 .manifest

@@ -182,7 +182,7 @@ fn dump(
     let memory = descriptors.into_iter().next().map(File::from);
     writer::write(
         folder,
-        Index { when, kernel, call, monotonic_ns, arrays: stored, missing },
+        Index { when, kernel, call, after: false, monotonic_ns, arrays: stored, missing },
         |array| !are_still && !arrays[array].is_on_device,
         |array, offset, into| {
             gather::read(&arrays[array].array, offset, into, |offset, into| {

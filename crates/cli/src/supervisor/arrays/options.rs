@@ -45,6 +45,7 @@ impl ArrayOptions {
             arrays: self.arrays,
             host_budget: self.snapshot_memory.unwrap_or_default(),
             device_budget: self.snapshot_gpu_memory.unwrap_or_default(),
+            ..Wishes::default()
         };
         ensure!(
             wishes.any() || wishes.arrays.is_empty(),
