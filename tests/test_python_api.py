@@ -96,11 +96,25 @@ def test_rows_are_a_table_that_agrees_with_the_report():
     assert run.rows().schema.field("device_ns").type == "int64"
 
 
+def test_events_are_a_table_of_spans_in_a_window():
+    recorded, run = record_script(REGIONS), wakeline.open("run")
+    events = run.events().to_pandas()
+    assert (events["name"] == "fib").sum() == 18 and events["rank"].isna().all()
+    (solve,) = events[events["name"] == "solve"].itertuples()
+    assert solve.duration_ns == pytest.approx(recorded.row("solve")["total_ns"], abs=2)
+    (hostile,) = events[events["name"] == HOSTILE].itertuples()
+    window = run.events(start_ns=hostile.start_ns, end_ns=hostile.start_ns + hostile.duration_ns)
+    assert set(window["name"].to_pylist()) == {"solve", HOSTILE}
+    with pytest.raises(wakeline.RecordingError, match="rank"):
+        run.events(rank=3)
+
+
 @pytest.mark.parametrize("name", ["kokkos-cuda", "kokkos-dump", "pytorch"])
 def test_other_programs_recordings_are_read_too(name):
     run = wakeline.open(FIXTURES / "v1" / name)
     (process,) = run.report()["processes"]
     assert len(run.rows().to_pandas()) == len(process["rows"])
+    assert ("gpu" in run.events()["track"].to_pylist()) == bool(process["gpus"])
     assert ("<th>GPU</th>" in run._repr_html_()) == bool(process["gpus"])
 
 
