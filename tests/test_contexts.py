@@ -342,5 +342,5 @@ def test_the_report_keeps_contexts_apart_and_one_s_end_stops_no_other(example):
 def test_pennylane_s_copies_are_recorded_apart():
     run = record(*script(PENNYLANE))
     assert run.result.stdout == "done\n", run.result.stderr
-    kernels = [sum(it["count"] for it in run.rows("for") if it["context"] == n) for n in (0, 1)]
-    assert kernels[1] == kernels[0] + 1
+    kernels = [sum(it["count"] for it in run.rows("for") if it["context"] == n) for n in (2, 3)]
+    assert kernels[1] == kernels[0] + 1 > 1
