@@ -10,6 +10,7 @@ pub mod inventory;
 pub mod loaded;
 pub mod memory;
 pub mod nvidia;
+pub mod scan;
 mod sysfs;
 pub mod telemetry;
 
