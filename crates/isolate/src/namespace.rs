@@ -208,9 +208,8 @@ impl Namespace {
         let inside: Vec<_> = self.copies.iter().zip(all).map(|(it, at)| it.range(at)).collect();
         for (copy, handle) in new.iter().zip(&handles) {
             // SAFETY: that is the handle of this library's copy.
-            if let Some((symbol, at)) =
-                unsafe { binder.leak(&copy.library, handle.bias(), &inside) }
-            {
+            let leak = unsafe { binder.leak(&copy.library, handle.bias(), &inside) };
+            if let Some((symbol, at)) = leak {
                 return Err(Error::Leak {
                     library: copy.original.clone(),
                     symbol: symbol.to_string_lossy().into(),
