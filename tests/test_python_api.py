@@ -6,7 +6,8 @@ from html.parser import HTMLParser
 import pytest
 
 import wakeline
-from harness import FIXTURES, WAKELINE, execute
+from harness import FIXTURES, WAKELINE, execute, record
+from launchers import OPEN_MPI
 from python_programs import PATH, record_script, script
 
 HOSTILE = "<script>alert(1)</script> & $x$"
@@ -140,6 +141,21 @@ def test_arrays_come_from_the_newest_dump_unless_told():
     assert (run.arrays()["u"][0], run.arrays(number=1)["u"][0]) == (3, 2)
     with pytest.raises(wakeline.RecordingError, match="give 1 to 2"):
         run.arrays(number=3)
+
+
+def test_the_ranks_of_a_job_are_kept_apart():
+    program = script("""
+        u = wakeline.watch(np.array([int(os.environ["OMPI_COMM_WORLD_RANK"])]), "u")
+        with wakeline.region("step"):
+            pass
+    """)
+    record(*OPEN_MPI.run(2, *program), options=["--snapshot=step", "--snapshot-keep"], env=PATH)
+    run = wakeline.open("run")
+    assert set(run.rows()["rank"].to_pylist()) == set(run.events()["rank"].to_pylist()) == {0, 1}
+    assert set(run.events(rank=1)["rank"].to_pylist()) == {1}
+    assert [run.arrays(rank=rank)["u"][0] for rank in (0, 1)] == [0, 1]
+    with pytest.raises(wakeline.RecordingError, match="several ranks"):
+        run.arrays()
 
 
 def test_bad_input_names_the_cause(tmp_path):
