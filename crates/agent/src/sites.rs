@@ -53,6 +53,10 @@ fn label(kind: SiteKind, text: &[u8]) -> Cow<'_, [u8]> {
         SiteKind::Parallel | SiteKind::Target => {
             Construct::read(Text(text)).name().into_bytes().into()
         }
+        SiteKind::Copy => {
+            let [from, from_space, to, to_space] = Text(text).parts();
+            format!("{from} ({from_space}) -> {to} ({to_space})").into_bytes().into()
+        }
         _ => text.into(),
     }
 }

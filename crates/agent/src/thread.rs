@@ -11,7 +11,7 @@ use wakeline_format::dump::Wishes;
 use wakeline_format::log::record::{Mark, SectionStart, SectionStop};
 use wakeline_format::log::{Flag, Lane, Role, SiteId, SiteKind, StreamWriter};
 
-use crate::arrays::trigger;
+use crate::arrays::{check, trigger};
 use crate::counting::{Boundary, Counting};
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
@@ -36,6 +36,8 @@ pub struct Thread {
     /// Where on the stack the MPI call that it is in was begun, or 0.
     pub mpi_call: usize,
     pub contexts: contexts::State,
+/// Empty unless arrays are wanted after kernels.
+pub spans: check::Spans,
     counting: Option<Box<Counting>>,
     sites: SiteCache,
     clock: Clock,
@@ -178,7 +180,7 @@ impl Thread {
     #[inline(always)]
     pub fn begin(&mut self, site: Option<SiteId>, lane: Lane) {
         if let (Some(wishes), Some(site)) = (self.wishes, site) {
-            trigger::before_span(self, wishes, site);
+            trigger::before_span(self, wishes, site, lane);
         }
         self.begin_unwatched(site, lane);
     }
@@ -225,6 +227,7 @@ impl Thread {
             self.call.take_if(|(_, open)| *open == lane);
         }
         self.stream.end(time, lane);
+if self.spans.any() { check::after_span(self, lane); }
     }
 
     #[inline(always)]
@@ -277,7 +280,7 @@ impl Thread {
             unsettled: None,
             openmp: ompt::State::default(),
             mpi_call: 0,
-            contexts: Default::default(),
+            contexts: Default::default(), spans: Default::default(),
             counting: Counting::new(process, id, &mut sites),
             sites,
             clock: process.log.clock(),

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod arrays;
+mod checks;
 pub mod clocks;
 mod crash;
 mod distribution;

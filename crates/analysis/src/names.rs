@@ -3,19 +3,14 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+pub use wakeline_format::cpp::demangle;
+use wakeline_format::cpp::{demangle_type, outside_brackets, template_arguments};
 
 /// How many of the words that set a name apart from its namesakes are shown.
 const TELLING_WORDS: usize = 3;
 
 /// How many namesakes a name is held against, so that the work grows in line with their number.
 const RIVALS: usize = 64;
-
-pub fn demangle(symbol: &str) -> Option<String> {
-    let symbol = symbol.starts_with("_Z").then_some(symbol)?;
-    let limits = cpp_demangle::ParseOptions::default().recursion_limit(200);
-    let parsed = cpp_demangle::Symbol::new_with_options(symbol, &limits).ok()?;
-    parsed.demangle(&cpp_demangle::DemangleOptions::new().recursion_limit(300)).ok()
-}
 
 /// A short form of each name. Two names may still get the same one.
 pub fn shorten(names: &[&str]) -> Vec<String> {
@@ -68,45 +63,6 @@ fn names_types(list: &str) -> bool {
         || words(list).iter().any(|word| BUILT_IN.contains(word))
 }
 
-pub fn demangle_type(name: &str) -> Option<String> {
-    // Labels such as "a", "Pi" and "5point" are valid mangled types too, where "4Step" is hardly a label.
-    let name = name.strip_prefix('*').unwrap_or(name);
-    let is_plausible = match name.as_bytes() {
-        [b'N' | b'Z', _, _, _, _, ..] | [b'1'..=b'9', b'0'..=b'9', ..] => true,
-        [b'1'..=b'9', b'A'..=b'Z', b'a'..=b'z', ..] | [b'1'..=b'9', .., b'I', _, b'E'] => true,
-        [b'1'..=b'9', rest @ .., b'E'] => rest.len() > 9,
-        _ => false,
-    };
-    let demangled = demangle(&format!("_ZTS{}", is_plausible.then_some(name)?))?;
-    demangled.strip_prefix("typeinfo name for ").map(String::from)
-}
-
-/// The text outside all brackets, with each lambda as the word `lambda` and its number. `None` if
-/// the brackets do not pair up.
-fn outside_brackets(name: &str) -> Option<String> {
-    let name = name.replace("operator()", "operator").replace("->", "");
-    let (mut outside, mut depth, mut opened_at) = (String::new(), 0usize, 0);
-    for (at, character) in name.char_indices() {
-        match character {
-            '<' | '(' | '{' | '[' => {
-                opened_at = if depth == 0 { at } else { opened_at };
-                depth += 1;
-            }
-            '>' | ')' | '}' | ']' => {
-                depth = depth.checked_sub(1)?;
-                let inside = &name[opened_at + 1..at];
-                if depth == 0 && inside.starts_with("lambda") && outside.ends_with("::") {
-                    outside.push_str("lambda");
-                    outside.push_str(inside.rfind('#').map_or("", |at| &inside[at..]));
-                }
-            }
-            _ if depth == 0 => outside.push(character),
-            _ => {}
-        }
-    }
-    (depth == 0).then_some(outside)
-}
-
 /// The name without its namespaces, arguments and return type. A lambda keeps its function.
 fn core(full: &str) -> String {
     let outside = outside_brackets(full).unwrap_or_else(|| full.into()).replace(" const", "");
@@ -130,21 +86,6 @@ fn wrapped_lambda(full: &str) -> Option<String> {
     template_arguments(full)
         .into_iter()
         .find_map(|argument| Some(core(argument).split_once("::lambda")?.0.into()))
-}
-
-/// `A` and `B<C, D>` for `Name<A, B<C, D>>`.
-pub fn template_arguments(name: &str) -> Vec<&str> {
-    let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else {
-        return Vec::new();
-    };
-    let (mut arguments, mut start) = (Vec::new(), 0);
-    for end in list.match_indices(',').map(|(at, _)| at).chain([list.len()]) {
-        if outside_brackets(&list[start..end]).is_some() {
-            arguments.push(list[start..end].trim());
-            start = end + 1;
-        }
-    }
-    arguments
 }
 
 /// A function with its namespaces and classes, and without its arguments or return type.

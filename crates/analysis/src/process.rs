@@ -15,7 +15,7 @@ use crate::report::{Crash, DumpBrief, End, Kind, Process, Warning};
 use crate::roster::{Member, Roster};
 use crate::summary::{Outline, Stored};
 use crate::wishes::Met;
-use crate::{arrays, crash, fold, gaps};
+use crate::{arrays, checks, crash, fold, gaps};
 
 /// A wait for folds that is more than this share of the wall time gets a warning.
 const NOTICEABLE_WAIT: u64 = 100;
@@ -48,8 +48,7 @@ pub fn read(roster: &Roster, member: &Member, in_full: bool) -> Result<Outline, 
         outline.process.dumps.push(DumpBrief {
             when: dump.when,
             kernel: dump.kernel,
-            call: dump.call,
-            arrays,
+            call: dump.call, after: dump.after, arrays,
             missing,
         });
     }
@@ -78,7 +77,8 @@ pub fn from_log(
             warnings.push(gaps::fold_wait(process.fold_wait_ns));
         }
 
-        let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
+        warnings.extend(checks::put_on(&mut process, &roster.run.wishes.checks, &catalog, metadata));
+let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
         let crash = crash::read(folder, metadata).filter(|crash| is_fatal(crash.fault.signal));
         process.python = crash::in_python(folder, crash.as_ref());
         if let Some(python) = process.python.as_ref().filter(|_| process.open.is_empty()) {

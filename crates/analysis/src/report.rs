@@ -70,7 +70,7 @@ pub struct Process {
     pub events: Vec<Event>,
     pub memory: Vec<Space>,
     pub nan_checked: bool,
-    pub first_nonfinite: Option<()>,
+    pub first_nonfinite: Option<NonFinite>,
     /// Its wall time on rows that were called.
     #[serde(skip)]
     pub marked_ns: u64,
@@ -385,8 +385,7 @@ pub enum Relation {
 pub struct DumpBrief {
     pub when: When,
     pub kernel: Option<String>,
-    pub call: Option<u64>,
-    pub arrays: u64,
+    pub call: Option<u64>, pub after: bool, pub arrays: u64,
     pub missing: u64,
 }
 

@@ -61,7 +61,7 @@ impl Outline {
             command: process.command.clone(),
             open: process.open.clone(),
             gpu_fault: process.gpu_fault.clone(),
-            crash: process.crash.clone(),
+            crash: process.crash.clone(), first_nonfinite: process.first_nonfinite.clone(),
             python: process.python.clone(),
             dumps: Vec::new(),
             open_elsewhere: Vec::new(),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use wakeline_format::checks::CHECK_ROW;
 use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
 use wakeline_format::metadata::Run;
 use wakeline_format::text::glob_matches;
@@ -28,7 +29,7 @@ impl Met {
     pub(crate) fn by(process: &Process, catalog: &Catalog, run: &Run) -> Self {
         let mut met = Self::default();
         for row in &process.rows {
-            if run.wishes.any() && (row.kind == Kind::Region || row.kind.is_kernel()) {
+            if run.wishes.any() && (matches!(row.kind, Kind::Region | Kind::Copy) || row.kind.is_kernel()) {
                 met.add_calls(row.name.clone(), row.count);
             }
             if !run.counted_kernels.is_empty()
@@ -68,7 +69,7 @@ pub fn unmet(wishes: &Wishes, met: &Met, processes: &[Process]) -> Vec<Warning> 
         .keys()
         .map(String::as_str)
         .chain(snapped)
-        .filter(|name| *name != SNAPSHOT_ROW)
+        .filter(|name| ![SNAPSHOT_ROW, CHECK_ROW].contains(name))
         .collect();
     let labels: BTreeSet<_> = met.labels.iter().map(String::as_str).collect();
 
@@ -94,7 +95,9 @@ pub fn unmet(wishes: &Wishes, met: &Met, processes: &[Process]) -> Vec<Warning> 
             warnings.push(Warning::new("dump-missed", message));
         }
     }
-    for (glob, call) in &wishes.moments {
+    warnings.extend(wishes.checks.kernels.iter().filter_map(|glob| unmatched("--check-kernel", glob, "kernel or region", &kernels)));
+    let before = wishes.moments.iter().map(|moment| ("--snapshot-at", moment));
+    for (option, (glob, call)) in before.chain(wishes.moments_after.iter().map(|moment| ("--snapshot-after", moment))) {
         let calls = met
             .calls
             .iter()
@@ -102,10 +105,10 @@ pub fn unmet(wishes: &Wishes, met: &Met, processes: &[Process]) -> Vec<Warning> 
             .map(|(_, calls)| *calls)
             .max();
         warnings.extend(match calls {
-            None => unmatched("--snapshot-at", glob, "kernel or region", &kernels),
+            None => unmatched(option, glob, "kernel or region", &kernels),
             Some(calls) => (calls < *call).then(|| {
                 let message = format!(
-                    "--snapshot-at asked for call {} of \"{glob}\", which had only {}.",
+                    "{option} asked for call {} of \"{glob}\", which had only {}.",
                     count(*call),
                     counted(calls, "call")
                 );

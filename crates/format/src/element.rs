@@ -36,6 +36,15 @@ impl Element {
         all.into_iter().find(|element| *element as i32 == code)
     }
 
+    /// As a log has it, which unlike `wakeline.h` knows every one.
+    pub fn from_number(number: u32) -> Option<Self> {
+        Self::from_code(number as i32).or((number == Float128 as u32).then_some(Float128))
+    }
+
+    pub fn is_floating(self) -> bool {
+        self as u32 >= Float16 as u32
+    }
+
     pub fn size(self) -> u64 {
         match self {
             Bool | Int8 | Uint8 => 1,

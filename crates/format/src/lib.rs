@@ -7,6 +7,7 @@ pub mod channel;
 pub mod checks;
 pub mod clock;
 pub mod construct;
+pub mod cpp;
 pub mod crash;
 pub mod dump;
 pub mod element;
@@ -20,6 +21,7 @@ pub mod metadata;
 pub mod muster;
 pub mod telemetry;
 pub mod text;
+pub mod typing;
 pub mod variables;
 
 pub use error::Error;

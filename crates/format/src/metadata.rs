@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::checks::NonFinite;
 use crate::construct::Origin;
 use crate::crash::Crash;
 use crate::dump::Wishes;
@@ -122,7 +123,9 @@ pub struct Metadata {
     /// at the end, while the program's files are still as they were.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub origins: BTreeMap<String, Origin>,
-    /// The supervisor adds these too: how its child ended, the crash, and its own warnings where
+    #[serde(skip_serializing_if = "Option::is_none")]
+pub first_nonfinite: Option<NonFinite>,
+/// The supervisor adds these too: how its child ended, the crash, and its own warnings where
     /// they are not those of `wakeline.json`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<SeenEnd>,

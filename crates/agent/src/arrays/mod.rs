@@ -2,6 +2,7 @@
 //! getting their contents to the supervisor.
 
 mod access;
+pub mod check;
 pub mod dump;
 pub mod snapshot;
 pub mod trigger;
@@ -35,7 +36,7 @@ pub struct Arrays {
     watches: HashMap<Box<[u8]>, watched::Watch, FixedState>,
     /// Counts changes to the table.
     version: u64,
-    snapshots: Snapshots,
+    snapshots: Snapshots, checker: check::Checker,
     /// Started by the first allocation on a GPU, if there is to be a dump.
     deputy: Option<&'static access::Deputy>,
 }
@@ -49,7 +50,8 @@ struct Entry {
     /// A watched array that is no longer where it was.
     has_lapsed: bool,
     found: Option<Box<Found>>,
-}
+/// Only under checks.
+birth: Option<Box<check::Birth>>, }
 
 /// An array that is to be written, and where it is.
 pub struct Selected {
@@ -65,7 +67,7 @@ impl Arrays {
             live: HashMap::default(),
             watches: HashMap::default(),
             version: 1,
-            snapshots: Snapshots::default(),
+            snapshots: Snapshots::default(), checker: check::Checker::new(log),
             deputy: None,
         }
     }
@@ -161,10 +163,9 @@ pub fn allocate(
     let mut arrays = lock(&thread.process.arrays);
     let record = Allocate { time: thread.now(), address, bytes, site, origin };
     arrays.stream.write(record);
-    arrays.live.insert(
-        (origin, address),
-        Entry { record, place, is_settled: false, has_lapsed: false, found: None },
-    );
+    let is_checked = wishes.is_some_and(|wishes| wishes.checks.any());
+    let birth = is_checked.then(|| shielded(|| arrays.checker.welcome(&record, label, place))).flatten();
+    arrays.live.insert((origin, address), Entry { record, place, is_settled: false, has_lapsed: false, found: None, birth });
     if let Some(wishes) = wishes {
         arrays.version += 1;
         thread.unsettled = (origin == Allocate::KOKKOS).then_some(address);
@@ -224,8 +225,9 @@ pub fn declare(
     if let Some(entry) = arrays.live.get_mut(&key) {
         let ([space, _], label) = (entry.text().parts(), wakeline_format::text::decode(label));
         let layout = Layout::Declared { element, shape: shape.into(), order };
-        entry.found = Some(Box::new(Found { label, space, data, bytes, layout }));
-    }
+        entry.found = Some(Box::new(Found { label, space, data, bytes, layout })); }
+drop(arrays);
+check::after_declaration(thread);
 }
 
 /// A device's copy of an array that was declared on the host gets its label, type and shape.

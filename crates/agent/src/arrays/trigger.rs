@@ -19,32 +19,27 @@ pub static CAPTURES: AtomicU32 = AtomicU32::new(0);
 pub struct Trigger {
     is_periodic: bool,
     moments: Vec<u64>,
+    pub moments_after: Vec<u64>,
+    pub is_checked: bool,
     calls: AtomicU64,
 }
 
 impl Trigger {
     pub fn for_site(wishes: &Wishes, kind: SiteKind, label: &[u8]) -> Option<Box<Self>> {
-        if !matches!(
-            kind,
-            SiteKind::Region
-                | SiteKind::For
-                | SiteKind::Reduce
-                | SiteKind::Scan
-                | SiteKind::Parallel
-                | SiteKind::Target
-        ) {
+        use SiteKind::{Copy, For, Parallel, Reduce, Region, Scan, Target};
+        if !matches!(kind, Region | For | Reduce | Scan | Parallel | Target | Copy) {
             return None;
         }
         let matches = |glob: &String| glob_matches(glob.as_bytes(), label);
-        let moments: Vec<_> = wishes
-            .moments
-            .iter()
-            .filter(|(glob, _)| matches(glob))
-            .map(|(_, call)| *call)
-            .collect();
-        let is_periodic = wishes.snapshots.iter().any(matches);
-        (is_periodic || !moments.is_empty())
-            .then(|| Box::new(Self { is_periodic, moments, calls: AtomicU64::new(0) }))
+        let calls_in = |moments: &[(String, u64)]| moments.iter().filter(|(glob, _)| matches(glob)).map(|(_, call)| *call).collect();
+        let trigger = Self {
+            is_periodic: kind != Copy && wishes.snapshots.iter().any(matches),
+            moments: calls_in(&wishes.moments),
+            moments_after: calls_in(&wishes.moments_after),
+            is_checked: wishes.checks.kernels.is_empty() || wishes.checks.kernels.iter().any(matches),
+            calls: AtomicU64::new(0),
+        };
+        (trigger.is_periodic || !trigger.moments.is_empty() || wishes.follows_spans()).then(|| Box::new(trigger))
     }
 
     /// A forked child counts its own calls.
@@ -54,7 +49,7 @@ impl Trigger {
 }
 
 #[inline]
-pub fn before_span(thread: &mut Thread, wishes: &'static Wishes, id: SiteId) {
+pub fn before_span(thread: &mut Thread, wishes: &'static Wishes, id: SiteId, lane: Lane) {
     let Some(site) = sites::by_id(id) else { return };
     // Kokkos fences, and calls the driver, while it is still making a View.
     if thread.unsettled.is_some()
@@ -70,8 +65,8 @@ pub fn before_span(thread: &mut Thread, wishes: &'static Wishes, id: SiteId) {
         let is_moment = trigger.moments.contains(&call);
         let is_due = trigger.is_periodic && (call - 1).is_multiple_of(wishes.every.max(1));
         if is_moment || is_due {
-            shielded(|| fire(thread, wishes, site, call, [is_due, is_moment]));
-        }
+            shielded(|| fire(thread, wishes, site, call, [is_due, is_moment])); }
+if wishes.follows_spans() { thread.spans.push(site, call, lane); }
     }
 }
 
@@ -89,7 +84,7 @@ fn fire(
         return process.warn_once("snapshot-in-capture", message);
     }
     // The time that this takes gets a row of its own, so that it is not blamed on the program.
-    let own_site = thread.site_of_parts(SiteKind::Region, &[SNAPSHOT_ROW.as_bytes()]);
+    let own_site = thread.shared_site(SiteKind::Region, SNAPSHOT_ROW.as_bytes());
     thread.begin_unwatched(own_site, Lane::OWN_WORK);
     let mut arrays = lock(&process.arrays);
     let mut outcome = Ok(());
@@ -101,7 +96,7 @@ fn fire(
             process,
             &mut arrays,
             wishes,
-            Occasion::Moment { kernel: site.name(), call },
+            Occasion::Moment { kernel: site.name(), call, after: false },
             false,
         );
     }

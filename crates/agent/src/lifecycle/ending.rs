@@ -24,6 +24,17 @@ pub fn foresee_failure(code: c_int) {
     thread::shielded(|| note(End::Exit { code }));
 }
 
+/// Ends the program on Wakeline's own account, with its output so far and none of its exit handlers.
+pub fn stop(code: c_int) -> ! {
+    // SAFETY: null means every stream.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    note(End::Exit { code });
+    loop {
+        // SAFETY: this only ends the process.
+        unsafe { libc::syscall(libc::SYS_exit_group, code) };
+    }
+}
+
 pub fn watch() {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;

@@ -2,7 +2,7 @@
 
 pub mod npy;
 pub mod slice;
-pub mod typing;
+
 pub mod values;
 
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ pub struct Dump {
     pub pid: u32,
     pub when: When,
     pub kernel: Option<String>,
-    pub call: Option<u64>,
+    pub call: Option<u64>, pub after: bool,
     pub folder: String,
     pub arrays: Vec<Array>,
     pub missing: Vec<Missing>,
@@ -90,7 +90,7 @@ pub(crate) fn of_process(process: &ProcessFolder, warnings: &mut Vec<Warning>) -
             pid: metadata.identity.pid,
             when: index.when,
             kernel: index.kernel,
-            call: index.call,
+            call: index.call, after: index.after,
             arrays: index.arrays.into_iter().map(array).collect(),
             missing: index.missing,
             folder: folder.to_string_lossy().into(),

@@ -111,7 +111,7 @@ pub fn dumps(page: &mut Page, process: &Process) {
         let text = format!(
             "{} {}{missing}",
             counted(dump.arrays, "array"),
-            occasion(dump.when, dump.kernel.as_deref(), dump.call)
+            occasion(dump.when, dump.kernel.as_deref(), dump.call, dump.after)
         );
         page.paragraph(
             if at == 0 { BOLD } else { PLAIN },

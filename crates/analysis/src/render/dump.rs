@@ -18,7 +18,7 @@ const ROWS_SHOWN: u64 = 12;
 const ROWS_SHOWN_OF_A_SLICE: u64 = 1000;
 
 /// "at the crash, in stencil (call 31)".
-pub fn occasion(when: When, kernel: Option<&str>, call: Option<u64>) -> String {
+pub fn occasion(when: When, kernel: Option<&str>, call: Option<u64>, after: bool) -> String {
     let place = kernel.map(|kernel| {
         brief(kernel) + &call.map_or(String::new(), |call| format!(" (call {})", count(call)))
     });
@@ -27,7 +27,7 @@ pub fn occasion(when: When, kernel: Option<&str>, call: Option<u64>) -> String {
             "at the crash".to_string()
                 + &place.map_or(String::new(), |place| format!(", in {place}"))
         }
-        When::Snapshot => format!("before {}", place.unwrap_or_default()),
+        When::Snapshot => format!("{} {}", if after { "after" } else { "before" }, place.unwrap_or_default()),
     }
 }
 
@@ -227,7 +227,7 @@ fn ends(length: u64, most: u64) -> Vec<Option<u64>> {
 
 fn title(dump: &Dump) -> String {
     let who = dump.rank.map_or(format!("pid {}", dump.pid), |rank| format!("rank {rank}"));
-    format!("{}, {who}", occasion(dump.when, dump.kernel.as_deref(), dump.call))
+    format!("{}, {who}", occasion(dump.when, dump.kernel.as_deref(), dump.call, dump.after))
 }
 
 fn remarks(Array { stored, summary, .. }: &Array) -> Vec<String> {

@@ -115,7 +115,7 @@ pub extern "C" fn submit() {
         if let (Some(wishes), Some(Open { site: Some(site), .. })) =
             (thread.wishes, thread.openmp.target)
         {
-            trigger::before_span(thread, wishes, site);
+            trigger::before_span(thread, wishes, site, Lane::TARGET);
         }
     });
 }

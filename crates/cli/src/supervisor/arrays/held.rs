@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
-use wakeline_analysis::arrays::typing;
+use wakeline_format::typing;
 use wakeline_device::nvidia::memory::SharedBuffer;
 use wakeline_format::Error;
 use wakeline_format::channel::{Manifest, Placed, Stamp};

@@ -16,11 +16,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread;
 use std::time::Duration;
 
-use wakeline_analysis::arrays::typing;
+use wakeline_format::typing;
 use wakeline_analysis::whereabouts;
 use wakeline_format::channel::{Line, Matter, Occasion, Offered, Reply};
 use wakeline_format::clock::monotonic_ns;
-use wakeline_format::dump::{Index, Missing, When, Wishes};
+use wakeline_format::dump::{Index, Missing, Stored, When, Wishes};
 use wakeline_format::folder::{DumpFolder, ProcessFolder};
 use wakeline_format::identity::Identity;
 use wakeline_format::metadata::{End, Run};
@@ -91,9 +91,7 @@ impl Keeper {
             if let Some(held) = held.filter(|held| {
                 end != End::Exit { code: 0 } || self.wishes.keep || held.is_wanted_anyway()
             }) {
-                held.write(&folder).unwrap_or_else(|why| {
-                    output::complain(&format!("could not write the snapshot: {why}"))
-                });
+                write_held(&held, &folder);
             }
         }
     }
@@ -138,6 +136,11 @@ impl Keeper {
                     let _ = watched.provisional.replace(dump).map(|earlier| earlier.remove());
                 }
             }
+            Matter::WriteHeld => {
+                if let Some(Watched { held: Some(held), .. }) = self.processes().get(&name) {
+                    write_held(held, folder);
+                }
+            }
             Matter::Hello | Matter::Abort | Matter::Fold(_) => {}
         }
     }
@@ -160,6 +163,10 @@ impl Keeper {
     }
 }
 
+fn write_held(held: &Held, folder: &ProcessFolder) {
+    held.write(folder).unwrap_or_else(|why| output::complain(&format!("could not write the snapshot: {why}")));
+}
+
 /// The process waits meanwhile. The one descriptor, if there is one, is its memory.
 fn dump(
     line: &mut Line,
@@ -171,18 +178,18 @@ fn dump(
     descriptors: Vec<OwnedFd>,
 ) -> Result<DumpFolder, wakeline_format::Error> {
     let monotonic_ns = monotonic_ns();
-    let (when, place) = match occasion {
-        Occasion::Moment { kernel, call } => (When::Snapshot, Some((kernel, call))),
+    let after = matches!(occasion, Occasion::Moment { after: true, .. });
+let (when, place) = match occasion { Occasion::Moment { kernel, call, .. } => (When::Snapshot, Some((kernel, call))),
         Occasion::Crash { thread } | Occasion::Abort { thread } => {
             (When::Crash, whereabouts(folder, thread))
         }
     };
     let ((kernel, call), stored) =
-        (place.unzip(), arrays.iter().map(|offered| typing::of(&offered.array)).collect());
+        (place.unzip(), arrays.iter().map(|it| Stored { unwritten: it.unwritten.clone(), ..typing::of(&it.array) }).collect());
     let memory = descriptors.into_iter().next().map(File::from);
     writer::write(
         folder,
-        Index { when, kernel, call, after: false, monotonic_ns, arrays: stored, missing },
+        Index { when, kernel, call, after, monotonic_ns, arrays: stored, missing },
         |array| !are_still && !arrays[array].is_on_device,
         |array, offset, into| {
             gather::read(&arrays[array].array, offset, into, |offset, into| {

@@ -1,6 +1,7 @@
 //! The options that say which arrays are written, and when.
 
 use anyhow::{Result, ensure};
+use wakeline_format::checks::{Checks, OnNan};
 use wakeline_format::dump::{Budget, Wishes};
 
 use crate::sizes;
@@ -23,6 +24,9 @@ pub struct ArrayOptions {
     /// Write the arrays as they are before this call, whatever happens later; the first call is 1
     #[arg(long, value_name = "KERNEL:CALL", value_parser = moment)]
     pub snapshot_at: Vec<(String, u64)>,
+    /// The same, once that call of a kernel, copy or region has ended
+    #[arg(long, value_name = "KERNEL:CALL", value_parser = moment)]
+    pub snapshot_after: Vec<(String, u64)>,
     /// The most host memory that snapshots may take, as a size or a share of what is free [default: 50%]
     #[arg(long, value_name = "SIZE", requires = "snapshot", value_parser = budget)]
     pub snapshot_memory: Option<Budget>,
@@ -32,6 +36,55 @@ pub struct ArrayOptions {
     /// Only arrays with a matching label
     #[arg(long, value_name = "LABEL_GLOB")]
     pub arrays: Vec<String>,
+    #[command(flatten)]
+    pub checks: CheckOptions,
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Wrong answers")]
+pub struct CheckOptions {
+    /// Find the first kernel that leaves a new NaN or infinity in an array; =stop ends the program there
+    #[arg(long, value_name = "stop", num_args = 0..=1, require_equals = true, default_missing_value = "report", value_parser = on_nan)]
+    check_nan: Option<OnNan>,
+    /// Look only for NaNs, in a program that holds infinities on purpose
+    #[arg(long, requires = "check_nan", visible_alias = "ignore-inf")]
+    allow_inf: bool,
+    /// Record a hash of each array after each kernel, for `wakeline diff`
+    #[arg(long)]
+    fingerprint: bool,
+    /// Check only after these kernels
+    #[arg(long, value_name = "KERNEL_GLOB")]
+    check_kernel: Vec<String>,
+    /// Check only after every Nth kernel
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    check_every: Option<u64>,
+    /// Begin to check at the run's Nth kernel or copy
+    #[arg(long, value_name = "N")]
+    check_from: Option<u64>,
+}
+
+impl CheckOptions {
+    fn into_checks(self) -> Result<Checks> {
+        let is_narrowed = !self.check_kernel.is_empty() || self.check_every.or(self.check_from).is_some();
+        let checks = Checks {
+            nan: self.check_nan,
+            allows_infinity: self.allow_inf,
+            fingerprint: self.fingerprint,
+            kernels: self.check_kernel,
+            every: self.check_every.unwrap_or(1),
+            from: self.check_from.unwrap_or(0),
+        };
+        ensure!(checks.any() || !is_narrowed, "--check-kernel, --check-every and --check-from only narrow a check. Add --check-nan or --fingerprint");
+        Ok(checks)
+    }
+}
+
+fn on_nan(text: &str) -> Result<OnNan, &'static str> {
+    match &*text.trim().to_lowercase() {
+        "report" => Ok(OnNan::Report),
+        "stop" => Ok(OnNan::Stop),
+        _ => Err("write --check-nan, or --check-nan=stop"),
+    }
 }
 
 impl ArrayOptions {
@@ -45,11 +98,11 @@ impl ArrayOptions {
             arrays: self.arrays,
             host_budget: self.snapshot_memory.unwrap_or_default(),
             device_budget: self.snapshot_gpu_memory.unwrap_or_default(),
-            ..Wishes::default()
+            moments_after: self.snapshot_after, checks: self.checks.into_checks()?,
         };
         ensure!(
             wishes.any() || wishes.arrays.is_empty(),
-            "--arrays only chooses among arrays. Add --dump or --snapshot to have them written"
+            "--arrays only chooses among arrays. Add --dump, --snapshot, --check-nan or --fingerprint"
         );
         Ok(wishes)
     }

@@ -1,10 +1,10 @@
 //! An array's element type and shape, from what the agent found. Nothing is guessed.
 
-use wakeline_format::array::{Found, Layout};
-use wakeline_format::dump::Stored;
-use wakeline_format::element::{Element, Order};
+use crate::array::{Found, Layout};
+use crate::dump::Stored;
+use crate::element::{Element, Order};
 
-use crate::names::{demangle_type, template_arguments};
+use crate::cpp::{demangle_type, template_arguments};
 
 /// The array as it is in the program. Its `file` is left for the writer to choose.
 pub fn of(array: &Found) -> Stored {
@@ -71,7 +71,7 @@ fn value_type(record_type: &str) -> Option<String> {
         .then(|| Some(arguments.get(1)?.trim_end_matches(" const").into()))?
 }
 
-fn element(cpp_type: &str) -> Option<Element> {
+pub fn element(cpp_type: &str) -> Option<Element> {
     use Element::*;
     let name = cpp_type
         .trim_start_matches("Kokkos::")

@@ -1,0 +1,137 @@
+//! Looking at the arrays when a kernel has ended: for a new NaN, for fingerprints, or to write them.
+
+mod checker;
+mod subject;
+mod tail;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use wakeline_format::channel::{Matter, Occasion, Reply};
+use wakeline_format::checks::{CHECK_ROW, NonFinite, OnNan};
+use wakeline_format::clock::monotonic_ns;
+use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
+use wakeline_format::log::record::Checked;
+use wakeline_format::log::{Lane, SiteKind};
+
+pub use self::checker::{Birth, Checker};
+use super::trigger::CAPTURES;
+use super::{Arrays, dump};
+use crate::lifecycle::{self, ending};
+use crate::process::{Process, lock, say};
+use crate::sites::Site;
+use crate::supervisor;
+use crate::thread::{Thread, shielded};
+
+/// The status of a program that `--check-nan=stop` has ended.
+const STOPPED: i32 = 1;
+
+/// The kernels, copies and regions that one thread has open.
+#[derive(Default)]
+pub struct Spans(Vec<Open>);
+
+#[derive(Clone, Copy)]
+struct Open {
+    site: &'static Site,
+    call: u64,
+    lane: Lane,
+    is_innermost: bool,
+}
+
+impl Spans {
+    #[inline(always)]
+    pub fn any(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    pub fn push(&mut self, site: &'static Site, call: u64, lane: Lane) {
+        // A target region is seen once for each kernel that it submits, and ends once.
+        self.0.pop_if(|last| lane == Lane::TARGET && last.lane == lane);
+        self.0.last_mut().into_iter().for_each(|outer| outer.is_innermost = false);
+        self.0.push(Open { site, call, lane, is_innermost: true });
+    }
+
+    /// A kernel inside a copy is a part of that. Code that Kokkos does not run has only its regions,
+    /// so the innermost of those count as kernels.
+    fn is_a_step(&self, ended: Open) -> bool {
+        let is_one = match ended.site.kind {
+            SiteKind::Region => ended.is_innermost && ended.lane != Lane::KOKKOS_REGION,
+            _ => true,
+        };
+        is_one && !self.0.iter().any(|outer| matches!(outer.lane, Lane::KERNEL | Lane::COPY))
+    }
+}
+
+#[cold]
+pub fn after_span(thread: &mut Thread, lane: Lane) {
+    if let (Some(wishes), Some(at)) = (thread.wishes, thread.spans.0.iter().rposition(|open| open.lane == lane)) {
+        let ended = thread.spans.0.remove(at);
+        shielded(|| attend(thread, wishes, ended));
+    }
+}
+
+/// What an array holds when the program names it is not new, and may be garbage.
+pub fn after_declaration(thread: &mut Thread) {
+    if let Some(wishes) = thread.wishes.filter(|wishes| wishes.checks.any() && CAPTURES.load(Relaxed) == 0) {
+        let process = thread.process;
+        shielded(|| lock(&process.arrays).survey(process, wishes, None));
+    }
+}
+
+fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
+    let (process, Some(trigger)) = (thread.process, &ended.site.trigger) else { return };
+    super::settle(thread);
+    let mut arrays = lock(&process.arrays);
+    let is_a_step = wishes.checks.any() && thread.spans.is_a_step(ended);
+    let ordinal = is_a_step.then(|| arrays.checker.count_step(&wishes.checks, trigger.is_checked)).flatten();
+    let is_moment = trigger.moments_after.contains(&ended.call);
+    if ordinal.is_none() && !is_moment {
+        return;
+    }
+    if CAPTURES.load(Relaxed) > 0 {
+        let message = "Arrays cannot be looked at while a CUDA graph is being captured, and a replay raises no event. \
+                       Put a wakeline.h region around the graph's launch.";
+        return process.warn_once("snapshot-in-capture", message);
+    }
+
+    // The time that this takes gets a row of its own, so that it is not blamed on the program.
+    let own_site = thread.shared_site(SiteKind::Region, if ordinal.is_some() { CHECK_ROW } else { SNAPSHOT_ROW }.as_bytes());
+    thread.begin_unwatched(own_site, Lane::OWN_WORK);
+    let id = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+    let checked = ordinal.map(|ordinal| Checked { ordinal, call: ended.call, site: ended.site.id, thread: id });
+    let found = checked.and_then(|checked| arrays.survey(process, wishes, Some(checked)));
+    let stops = found.is_some() && wishes.checks.nan == Some(OnNan::Stop);
+    if let Some(found) = &found {
+        let found = NonFinite {
+            kernel: ended.site.name(),
+            call: ended.call,
+            at_ns: monotonic_ns() - lifecycle::start().counter.monotonic_ns,
+            path: thread.spans.0.iter().map(|open| open.site.name()).collect(),
+            ..found.clone()
+        };
+        process.change_metadata(|metadata| metadata.first_nonfinite = Some(found));
+    }
+    if found.is_some() || is_moment {
+        // A process that stops has its snapshot written anyway.
+        write(process, &mut arrays, wishes, ended, found.is_some() && !stops);
+    }
+    drop(arrays);
+    thread.end(Lane::OWN_WORK);
+    if stops {
+        say("stopped the program at its first NaN or infinity, as --check-nan=stop asks");
+        ending::stop(STOPPED);
+    }
+}
+
+fn write(process: &Process, arrays: &mut Arrays, wishes: &Wishes, ended: Open, with_snapshot: bool) {
+    let mut attempt = || {
+        if with_snapshot && !wishes.snapshots.is_empty() {
+            supervisor::request(&process.folder, Matter::WriteHeld, &[])?.receive::<Reply>()?;
+        }
+        let occasion = Occasion::Moment { kernel: ended.site.name(), call: ended.call, after: true };
+        dump::write(process, arrays, wishes, occasion, false)
+    };
+    if let Err(why) = attempt() {
+        let (code, message) = dump::unreachable(&why);
+        process.warn_once(code, &message);
+    }
+}

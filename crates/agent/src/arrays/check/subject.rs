@@ -1,0 +1,184 @@
+//! One array that is being checked, and what was seen of it last time.
+
+use wakeline_device::memory::Place;
+use wakeline_device::scan::{self, Piece, Scalar, Tally, Want};
+use wakeline_format::array::{Found, Layout};
+use wakeline_format::checks::{Checks, NonFinite};
+use wakeline_format::element::Element;
+use wakeline_format::log::record::Allocate;
+use wakeline_format::typing;
+
+use super::tail::Tail;
+use crate::arrays::access::Access;
+
+const PIECE_BYTES: u64 = 16 << 20;
+
+pub struct Subject {
+    pub found: Found,
+    pub place: Place,
+    pub element: Element,
+    pub length: u64,
+    pub scalar: Scalar,
+    /// How many scalars come before the tail.
+    body: u64,
+    pub tail: Option<Tail>,
+    /// The program gave it its first values, so those count as the starting point.
+    pub is_declared: bool,
+    pub number: u32,
+    pub namesakes: u32,
+    /// Of the body and the tail. `None` until it has been scanned.
+    pub hashes: Option<[u64; 2]>,
+    /// A bit for each scalar of the body that was not finite. Empty if none was.
+    known: Vec<u64>,
+}
+
+/// The new NaNs and infinities of one array.
+#[derive(Default)]
+struct Sighting {
+    first: Option<(u64, f64)>,
+    last: Option<u64>,
+    count: u64,
+}
+
+impl Subject {
+    /// `None` if its type is unknown. `garbage` is what followed the allocation's reported end.
+    pub fn new(found: Found, record: &Allocate, place: Place, garbage: &[u8]) -> Option<Self> {
+        let stored = typing::of(&found);
+        let is_typed = match &found.layout {
+            Layout::Declared { .. } | Layout::Strided(_) => true,
+            Layout::View { .. } => stored.cpp_type.as_deref().and_then(typing::element).is_some(),
+            _ => false,
+        };
+        let scalar = is_typed.then(|| scalar_of(stored.dtype))?;
+        let (is_declared, cleared_until) = (record.origin != Allocate::KOKKOS, record.address + record.bytes);
+        let body = if is_declared { stored.bytes } else { cleared_until.saturating_sub(found.data).min(stored.bytes) };
+        let body = body / scalar.size();
+        let from = (found.data + body * scalar.size()).saturating_sub(cleared_until) as usize;
+        let tail = garbage.get(from..from + (stored.bytes - body * scalar.size()) as usize).filter(|tail| !tail.is_empty());
+        Some(Self {
+            found,
+            place,
+            element: stored.dtype,
+            length: stored.bytes / stored.dtype.size(),
+            scalar,
+            body,
+            tail: tail.map(|garbage| Tail::new(garbage, scalar)),
+            is_declared,
+            number: 0,
+            namesakes: 0,
+            hashes: None,
+            known: Vec::new(),
+        })
+    }
+
+    /// The body and the tail. A strided array has nothing for the scanner.
+    pub fn pieces(&self) -> [Piece; 2] {
+        let body = if self.is_strided() { 0 } else { self.body };
+        let piece = |from: u64, count| Piece { address: self.found.data + from * self.scalar.size(), count, scalar: self.scalar };
+        [piece(0, body), piece(body, self.tail.as_ref().map_or(0, Tail::count))]
+    }
+
+    pub fn is_strided(&self) -> bool {
+        matches!(self.found.layout, Layout::Strided(_))
+    }
+
+    pub fn has_known_nonfinite(&self) -> bool {
+        !self.known.is_empty()
+    }
+
+    /// Of the whole body if it is strided, and in C order then.
+    pub fn read(&self, first: u64, count: u64) -> Result<Vec<u8>, String> {
+        let size = self.scalar.size();
+        let (offset, length) = if self.is_strided() { (0, self.found.bytes) } else { (first * size, count * size) };
+        let mut bytes = vec![0; length as usize];
+        Access::Direct.read(self.place, self.found.data + offset, &mut bytes)?;
+        let Layout::Strided(strided) = &self.found.layout else { return Ok(bytes) };
+        let element = |number| &bytes[strided.offset_of(number) as usize..][..self.element.size() as usize];
+        Ok((0..self.length).flat_map(element).copied().collect())
+    }
+
+    pub fn read_tail(&mut self) -> Result<(), String> {
+        let address = self.pieces()[1].address;
+        let Some(tail) = &mut self.tail else { return Ok(()) };
+        Access::Direct.read(self.place, address, &mut tail.bytes).map(|()| tail.note_writes())
+    }
+
+    /// The elements of the tail that are still garbage.
+    pub fn unwritten(&self) -> Vec<u64> {
+        let scalars = self.tail.iter().flat_map(|tail| (0..tail.count()).filter(|index| !tail.is_written(*index)));
+        let mut elements: Vec<_> = scalars.map(|index| self.element_of(self.body + index)).collect();
+        elements.dedup();
+        elements
+    }
+
+    /// `tallies` are fresh, and so is the tail if it has any that count.
+    pub fn find_new(&mut self, [body, tail]: [Tally; 2], checks: &Checks) -> Result<Option<NonFinite>, String> {
+        let counts = |value: f64| value.is_nan() || value.is_infinite() && !checks.allows_infinity;
+        let mut sighting = Sighting::default();
+        if !has_any(&body, checks) {
+            self.known = Vec::new();
+        } else if self.known.is_empty() || self.hashes.is_none_or(|[before, _]| before != body.hash) {
+            let (size, mut now) = (self.scalar.size(), vec![0; self.body.div_ceil(64) as usize]);
+            let step = if self.is_strided() { self.body } else { PIECE_BYTES / size };
+            for first in (0..self.body).step_by(step as usize) {
+                let bytes = self.read(first, step.min(self.body - first))?;
+                if !has_any(&scan::of_bytes(&bytes, self.scalar, Want::NonFinite), checks) {
+                    continue;
+                }
+                let values = (first..).zip(bytes.chunks(size as usize).map(|it| scan::value(it, self.scalar)));
+                for (index, value) in values.filter(|(_, value)| counts(*value)) {
+                    let (word, bit) = ((index / 64) as usize, 1 << (index % 64));
+                    now[word] |= bit;
+                    if self.known.get(word).is_none_or(|known| known & bit == 0) {
+                        sighting.add(self.element_of(index), value);
+                    }
+                }
+            }
+            self.known = now;
+        }
+        let in_tail = self.tail.iter().filter(|_| has_any(&tail, checks)).flat_map(Tail::written_values);
+        in_tail.filter(|(_, value)| counts(*value)).for_each(|(index, value)| sighting.add(self.element_of(self.body + index), value));
+        Ok(sighting.first.map(|(index, value)| NonFinite {
+            array: self.found.label.clone(),
+            space: self.found.space.clone(),
+            index,
+            count: sighting.count, allows_infinity: checks.allows_infinity,
+            value: value.to_string().to_lowercase(),
+            ..NonFinite::default()
+        }))
+    }
+
+    fn element_of(&self, scalar: u64) -> u64 {
+        scalar / (self.element.size() / self.scalar.size())
+    }
+}
+
+impl Sighting {
+    /// Both parts of a complex number are one element.
+    fn add(&mut self, element: u64, value: f64) {
+        self.first.get_or_insert((element, value));
+        self.count += u64::from(self.last.replace(element) != Some(element));
+    }
+}
+
+pub fn has_any(tally: &Tally, checks: &Checks) -> bool {
+    tally.nans > 0 || tally.infinities > 0 && !checks.allows_infinity
+}
+
+fn scalar_of(element: Element) -> Scalar {
+    match element {
+        Element::Bool | Element::Uint8 => Scalar::U8,
+        Element::Int8 => Scalar::I8,
+        Element::Int16 => Scalar::I16,
+        Element::Uint16 => Scalar::U16,
+        Element::Int32 => Scalar::I32,
+        Element::Uint32 => Scalar::U32,
+        Element::Int64 => Scalar::I64,
+        Element::Uint64 => Scalar::U64,
+        Element::Float16 => Scalar::F16,
+        Element::Bfloat16 => Scalar::Bf16,
+        Element::Float32 | Element::Complex64 => Scalar::F32,
+        Element::Float64 | Element::Complex128 => Scalar::F64,
+        Element::Float128 => Scalar::F80,
+    }
+}

@@ -1,0 +1,83 @@
+"""Finding the first NaN, in real Kokkos and in arrays that a program names itself."""
+
+import sys
+
+import pytest
+
+import nan_hunts
+from harness import ROOT, build, record, wakeline
+from nan_hunts import hunt, place
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_planted_value_is_found_exactly(seed):
+    nan_hunts.a_planted_value_is_found_exactly(seed)
+
+
+def test_garbage_raises_no_alarm():
+    nan_hunts.garbage_raises_no_alarm()
+
+
+@pytest.mark.parametrize("mode", ["stop", "report"])
+def test_a_snapshot_keeps_what_the_kernel_was_given(mode):
+    nan_hunts.stopping_keeps_what_the_kernel_was_given(mode)
+
+
+@pytest.mark.parametrize("narrowing", [("--check-every", "17"), ("--check-kernel", "kernel 2")])
+def test_a_sparse_hit_prints_the_command_that_pins_it_down(narrowing):
+    nan_hunts.a_sparse_hit_prints_the_command_that_pins_it_down(*narrowing)
+
+
+def test_a_copy_is_named_and_not_the_kernel_inside_it():
+    run = hunt(mode="copy")
+    found = run.process["first_nonfinite"]
+    assert (found["count"], found["index"], found["call"]) == (5001, 0, 1)
+    assert run.row(found["kernel"])["copy"]["to"] == "floats"
+
+
+def test_infinities_can_be_held_on_purpose():
+    run = hunt("--check-nan", "--allow-inf", mode="infinities", kernel=2, call=3, array=2, index=4)
+    assert place(run) == ("kernel 2", 3, "waves", 4)
+
+
+def test_only_the_chosen_arrays_are_checked():
+    run = hunt("--check-nan", "--arrays", "f*", kernel=0, call=1, array=0)
+    assert (run.process["nan_checked"], run.process["first_nonfinite"]) == (True, None)
+
+
+@pytest.mark.parametrize("options", [("--arrays", "counts"), ("--check-kernel", "kernle 1")])
+def test_checking_nothing_is_not_called_clean(options):
+    run = hunt("--check-nan", *options, kernel=0, call=1)
+    assert (run.process["nan_checked"], "nothing-checked" in run.warnings) == (False, True)
+    assert "No check found" not in run.text()
+
+
+def test_a_watched_array_counts_only_nans_that_it_did_not_come_with():
+    script = """
+import numpy, wakeline
+whole = numpy.full((6, 8), numpy.nan)
+part = whole[::-1, ::2]
+wakeline.watch(part, "part")
+for step in range(5):
+    with wakeline.region("fill"):
+        part[step] = 1
+        if step == 3:
+            part[1, 2] = numpy.nan
+"""
+    run = record(sys.executable, "-c", script, options=["--check-nan"], env={"PYTHONPATH": str(ROOT / "python")})
+    assert (*place(run), run.process["first_nonfinite"]["count"]) == ("fill", 4, "part", 6, 1)
+
+
+def test_the_rank_that_had_it_first_leads_the_report():
+    script = 'PMI_RANK=1 "$0" plain 0 9 0 5 nan; PMI_RANK=0 "$0" plain 0 2 0 5 nan'
+    run = record("sh", "-c", script, nan_hunts.build_with_kokkos("planted_nan.cpp"), options=["--check-nan"])
+    assert "The first NaN came on rank 1" in run.result.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("--check-every=3", "Add --check-nan"), ("--check-nan=halt", "--check-nan=stop"), ("--allow-inf", "--check-nan")],
+)
+def test_options_that_make_no_sense_are_refused(option, cause):
+    refusal = wakeline("run", option, "--", build("awkward.c"))
+    assert (refusal.returncode, cause in refusal.stderr) == (125, True)
