@@ -14,7 +14,9 @@ LENGTH = 5001
 
 def hunt(*options, mode="plain", kernel=-1, call=0, array=0, index=0, value="nan"):
     arguments = map(str, (mode, kernel, call, array, index, value))
-    return record(build_with_kokkos("planted_nan.cpp"), *arguments, options=options or ["--check-nan"])
+    return record(
+        build_with_kokkos("planted_nan.cpp"), *arguments, options=options or ["--check-nan"]
+    )
 
 
 def dumps():
@@ -59,9 +61,14 @@ def garbage_raises_no_alarm():
 
 def stopping_keeps_what_the_kernel_was_given(mode):
     run = hunt(f"--check-nan={mode}", "--snapshot", "kernel *", kernel=1, call=7, index=9)
-    assert (run.result.returncode, run.result.stdout.count("step")) == ((1, 6) if mode == "stop" else (0, 20))
+    assert (run.result.returncode, run.result.stdout.count("step")) == (
+        (1, 6) if mode == "stop" else (0, 20)
+    )
     before, after = dumps()
-    assert [(it["kernel"], it["call"], it["after"]) for it in (before, after)] == [("kernel 1", 7, False), ("kernel 1", 7, True)]
+    assert [(it["kernel"], it["call"], it["after"]) for it in (before, after)] == [
+        ("kernel 1", 7, False),
+        ("kernel 1", 7, True),
+    ]
     assert (values(before, "doubles")[9], values(after, "doubles")[8]) == (19, 20)
 
 

@@ -64,20 +64,40 @@ for step in range(5):
         if step == 3:
             part[1, 2] = numpy.nan
 """
-    run = record(sys.executable, "-c", script, options=["--check-nan"], env={"PYTHONPATH": str(ROOT / "python")})
+    run = record(
+        sys.executable,
+        "-c",
+        script,
+        options=["--check-nan"],
+        env={"PYTHONPATH": str(ROOT / "python")},
+    )
     assert (*place(run), run.process["first_nonfinite"]["count"]) == ("fill", 4, "part", 6, 1)
 
 
 def test_the_rank_that_had_it_first_leads_the_report():
     script = 'PMI_RANK=1 "$0" plain 0 9 0 5 nan; PMI_RANK=0 "$0" plain 0 2 0 5 nan'
-    run = record("sh", "-c", script, nan_hunts.build_with_kokkos("planted_nan.cpp"), options=["--check-nan"])
+    run = record(
+        "sh", "-c", script, nan_hunts.build_with_kokkos("planted_nan.cpp"), options=["--check-nan"]
+    )
     assert "The first NaN came on rank 1" in run.result.stderr
 
 
 @pytest.mark.parametrize(
     ("option", "cause"),
-    [("--check-every=3", "Add --check-nan"), ("--check-nan=halt", "--check-nan=stop"), ("--allow-inf", "--check-nan")],
+    [
+        ("--check-every=3", "Add --check-nan"),
+        ("--check-nan=halt", "--check-nan=stop"),
+        ("--allow-inf", "--check-nan"),
+    ],
 )
 def test_options_that_make_no_sense_are_refused(option, cause):
     refusal = wakeline("run", option, "--", build("awkward.c"))
     assert (refusal.returncode, cause in refusal.stderr) == (125, True)
+
+
+def test_the_guide_shows_what_its_example_gives():
+    program = nan_hunts.build_with_kokkos("../../examples/spoiled.cpp")
+    run = record(program, options=["--check-nan=stop", "--snapshot", "source"])
+    shown = [line for line in run.result.stderr.splitlines() if line.startswith(("  After", "  Array"))]
+    assert len(shown) == 2
+    assert "\n".join(shown) in (ROOT / "docs/nan.md").read_text()

@@ -36,8 +36,8 @@ pub struct Thread {
     /// Where on the stack the MPI call that it is in was begun, or 0.
     pub mpi_call: usize,
     pub contexts: contexts::State,
-/// Empty unless arrays are wanted after kernels.
-pub spans: check::Spans,
+    /// Empty unless arrays are wanted after kernels.
+    pub spans: check::Spans,
     counting: Option<Box<Counting>>,
     sites: SiteCache,
     clock: Clock,
@@ -227,7 +227,9 @@ impl Thread {
             self.call.take_if(|(_, open)| *open == lane);
         }
         self.stream.end(time, lane);
-if self.spans.any() { check::after_span(self, lane); }
+        if self.spans.any() {
+            check::after_span(self, lane);
+        }
     }
 
     #[inline(always)]
@@ -280,7 +282,8 @@ if self.spans.any() { check::after_span(self, lane); }
             unsettled: None,
             openmp: ompt::State::default(),
             mpi_call: 0,
-            contexts: Default::default(), spans: Default::default(),
+            contexts: Default::default(),
+            spans: Default::default(),
             counting: Counting::new(process, id, &mut sites),
             sites,
             clock: process.log.clock(),

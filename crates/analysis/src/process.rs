@@ -48,7 +48,9 @@ pub fn read(roster: &Roster, member: &Member, in_full: bool) -> Result<Outline, 
         outline.process.dumps.push(DumpBrief {
             when: dump.when,
             kernel: dump.kernel,
-            call: dump.call, after: dump.after, arrays,
+            call: dump.call,
+            after: dump.after,
+            arrays,
             missing,
         });
     }
@@ -77,8 +79,13 @@ pub fn from_log(
             warnings.push(gaps::fold_wait(process.fold_wait_ns));
         }
 
-        warnings.extend(checks::put_on(&mut process, &roster.run.wishes.checks, &catalog, metadata));
-let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
+        warnings.extend(checks::put_on(
+            &mut process,
+            &roster.run.wishes.checks,
+            &catalog,
+            metadata,
+        ));
+        let is_fatal = |signal| end == End::Signal { signal } || end == End::Unknown;
         let crash = crash::read(folder, metadata).filter(|crash| is_fatal(crash.fault.signal));
         process.python = crash::in_python(folder, crash.as_ref());
         if let Some(python) = process.python.as_ref().filter(|_| process.open.is_empty()) {

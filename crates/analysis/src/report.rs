@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use wakeline_device::inventory::Device;
 use wakeline_device::telemetry;
+pub use wakeline_format::checks::NonFinite;
 use wakeline_format::crash::{Frame, Python};
 use wakeline_format::dump::When;
 use wakeline_format::log::record;
@@ -385,7 +386,9 @@ pub enum Relation {
 pub struct DumpBrief {
     pub when: When,
     pub kernel: Option<String>,
-    pub call: Option<u64>, pub after: bool, pub arrays: u64,
+    pub call: Option<u64>,
+    pub after: bool,
+    pub arrays: u64,
     pub missing: u64,
 }
 

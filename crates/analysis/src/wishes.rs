@@ -29,7 +29,9 @@ impl Met {
     pub(crate) fn by(process: &Process, catalog: &Catalog, run: &Run) -> Self {
         let mut met = Self::default();
         for row in &process.rows {
-            if run.wishes.any() && (matches!(row.kind, Kind::Region | Kind::Copy) || row.kind.is_kernel()) {
+            if run.wishes.any()
+                && (matches!(row.kind, Kind::Region | Kind::Copy) || row.kind.is_kernel())
+            {
                 met.add_calls(row.name.clone(), row.count);
             }
             if !run.counted_kernels.is_empty()
@@ -95,9 +97,17 @@ pub fn unmet(wishes: &Wishes, met: &Met, processes: &[Process]) -> Vec<Warning> 
             warnings.push(Warning::new("dump-missed", message));
         }
     }
-    warnings.extend(wishes.checks.kernels.iter().filter_map(|glob| unmatched("--check-kernel", glob, "kernel or region", &kernels)));
+    warnings.extend(
+        wishes
+            .checks
+            .kernels
+            .iter()
+            .filter_map(|glob| unmatched("--check-kernel", glob, "kernel or region", &kernels)),
+    );
     let before = wishes.moments.iter().map(|moment| ("--snapshot-at", moment));
-    for (option, (glob, call)) in before.chain(wishes.moments_after.iter().map(|moment| ("--snapshot-after", moment))) {
+    for (option, (glob, call)) in
+        before.chain(wishes.moments_after.iter().map(|moment| ("--snapshot-after", moment)))
+    {
         let calls = met
             .calls
             .iter()

@@ -66,8 +66,8 @@ pub enum Matter {
     /// Hold these buffers in place of any before, and write them if the process dies. With it come
     /// the stamps, then one descriptor for each buffer that is new.
     Hold(Manifest),
-/// Write what is being held now, and go on holding it.
-WriteHeld,
+    /// Write what is being held now, and go on holding it.
+    WriteHeld,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -79,7 +79,11 @@ pub enum Occasion {
     Abort {
         thread: u32,
     },
-    Moment { kernel: String, call: u64, after: bool },
+    Moment {
+        kernel: String,
+        call: u64,
+        after: bool,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,8 +91,8 @@ pub struct Offered {
     pub array: Found,
     /// Only the agent can read it.
     pub is_on_device: bool,
-/// As in [`crate::dump::Stored`].
-pub unwritten: Vec<u64>,
+    /// As in [`crate::dump::Stored`].
+    pub unwritten: Vec<u64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

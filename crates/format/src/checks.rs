@@ -45,8 +45,8 @@ pub struct NonFinite {
     /// The kernel's place among all kernels and copies, from 1.
     pub ordinal: u64,
     /// Since the process's start.
-pub at_ns: u64,
-/// The regions around it, outermost first.
+    pub at_ns: u64,
+    /// The regions around it, outermost first.
     pub path: Vec<String>,
     pub array: String,
     pub space: String,
@@ -59,6 +59,6 @@ pub at_ns: u64,
     pub also: Vec<String>,
     /// The ordinal of the last check that found none, or 0. Any kernel since then may be the cause.
     pub clean_ordinal: u64,
-/// Whether infinities were passed over.
-pub allows_infinity: bool,
+    /// Whether infinities were passed over.
+    pub allows_infinity: bool,
 }

@@ -60,4 +60,3 @@ pub fn template_arguments(name: &str) -> Vec<&str> {
     }
     arguments
 }
-

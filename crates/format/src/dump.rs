@@ -35,13 +35,16 @@ impl Wishes {
     pub fn any(&self) -> bool {
         self.on_crash
             || !self.snapshots.is_empty()
-            || !self.moments.is_empty() || self.follows_spans()
+            || !self.moments.is_empty()
+            || self.follows_spans()
     }
 
     /// Whether anything is to happen when a kernel ends.
-pub fn follows_spans(&self) -> bool { !self.moments_after.is_empty() || self.checks.any() }
+    pub fn follows_spans(&self) -> bool {
+        !self.moments_after.is_empty() || self.checks.any()
+    }
 
-pub fn selects(&self, label: &[u8]) -> bool {
+    pub fn selects(&self, label: &[u8]) -> bool {
         self.arrays.is_empty()
             || self.arrays.iter().any(|glob| glob_matches(glob.as_bytes(), label))
     }

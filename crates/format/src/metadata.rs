@@ -124,8 +124,8 @@ pub struct Metadata {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub origins: BTreeMap<String, Origin>,
     #[serde(skip_serializing_if = "Option::is_none")]
-pub first_nonfinite: Option<NonFinite>,
-/// The supervisor adds these too: how its child ended, the crash, and its own warnings where
+    pub first_nonfinite: Option<NonFinite>,
+    /// The supervisor adds these too: how its child ended, the crash, and its own warnings where
     /// they are not those of `wakeline.json`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<SeenEnd>,

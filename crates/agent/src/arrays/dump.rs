@@ -42,9 +42,11 @@ pub fn write(
         Place::Host => true,
     });
 
-    let offered = selected
-        .iter()
-        .map(|it| Offered { array: it.array.clone(), is_on_device: it.place != Place::Host, unwritten: arrays.checker.unwritten(&it.array) });
+    let offered = selected.iter().map(|it| Offered {
+        array: it.array.clone(),
+        is_on_device: it.place != Place::Host,
+        unwritten: arrays.checker.unwritten(&it.array),
+    });
     let memory = File::open("/proc/self/mem");
     let descriptors: Vec<_> = memory.iter().map(AsFd::as_fd).collect();
     let mut line = request(

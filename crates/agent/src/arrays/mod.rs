@@ -36,7 +36,8 @@ pub struct Arrays {
     watches: HashMap<Box<[u8]>, watched::Watch, FixedState>,
     /// Counts changes to the table.
     version: u64,
-    snapshots: Snapshots, checker: check::Checker,
+    snapshots: Snapshots,
+    checker: check::Checker,
     /// Started by the first allocation on a GPU, if there is to be a dump.
     deputy: Option<&'static access::Deputy>,
 }
@@ -50,8 +51,9 @@ struct Entry {
     /// A watched array that is no longer where it was.
     has_lapsed: bool,
     found: Option<Box<Found>>,
-/// Only under checks.
-birth: Option<Box<check::Birth>>, }
+    /// Only under checks.
+    birth: Option<Box<check::Birth>>,
+}
 
 /// An array that is to be written, and where it is.
 pub struct Selected {
@@ -67,7 +69,8 @@ impl Arrays {
             live: HashMap::default(),
             watches: HashMap::default(),
             version: 1,
-            snapshots: Snapshots::default(), checker: check::Checker::new(log),
+            snapshots: Snapshots::default(),
+            checker: check::Checker::new(log),
             deputy: None,
         }
     }
@@ -164,8 +167,12 @@ pub fn allocate(
     let record = Allocate { time: thread.now(), address, bytes, site, origin };
     arrays.stream.write(record);
     let is_checked = wishes.is_some_and(|wishes| wishes.checks.any());
-    let birth = is_checked.then(|| shielded(|| arrays.checker.welcome(&record, label, place))).flatten();
-    arrays.live.insert((origin, address), Entry { record, place, is_settled: false, has_lapsed: false, found: None, birth });
+    let birth =
+        is_checked.then(|| shielded(|| arrays.checker.welcome(&record, label, place))).flatten();
+    arrays.live.insert(
+        (origin, address),
+        Entry { record, place, is_settled: false, has_lapsed: false, found: None, birth },
+    );
     if let Some(wishes) = wishes {
         arrays.version += 1;
         thread.unsettled = (origin == Allocate::KOKKOS).then_some(address);
@@ -225,9 +232,10 @@ pub fn declare(
     if let Some(entry) = arrays.live.get_mut(&key) {
         let ([space, _], label) = (entry.text().parts(), wakeline_format::text::decode(label));
         let layout = Layout::Declared { element, shape: shape.into(), order };
-        entry.found = Some(Box::new(Found { label, space, data, bytes, layout })); }
-drop(arrays);
-check::after_declaration(thread);
+        entry.found = Some(Box::new(Found { label, space, data, bytes, layout }));
+    }
+    drop(arrays);
+    check::after_declaration(thread);
 }
 
 /// A device's copy of an array that was declared on the host gets its label, type and shape.

@@ -31,15 +31,19 @@ impl Trigger {
             return None;
         }
         let matches = |glob: &String| glob_matches(glob.as_bytes(), label);
-        let calls_in = |moments: &[(String, u64)]| moments.iter().filter(|(glob, _)| matches(glob)).map(|(_, call)| *call).collect();
+        let calls_in = |moments: &[(String, u64)]| {
+            moments.iter().filter(|(glob, _)| matches(glob)).map(|(_, call)| *call).collect()
+        };
         let trigger = Self {
             is_periodic: kind != Copy && wishes.snapshots.iter().any(matches),
             moments: calls_in(&wishes.moments),
             moments_after: calls_in(&wishes.moments_after),
-            is_checked: wishes.checks.kernels.is_empty() || wishes.checks.kernels.iter().any(matches),
+            is_checked: wishes.checks.kernels.is_empty()
+                || wishes.checks.kernels.iter().any(matches),
             calls: AtomicU64::new(0),
         };
-        (trigger.is_periodic || !trigger.moments.is_empty() || wishes.follows_spans()).then(|| Box::new(trigger))
+        (trigger.is_periodic || !trigger.moments.is_empty() || wishes.follows_spans())
+            .then(|| Box::new(trigger))
     }
 
     /// A forked child counts its own calls.
@@ -65,8 +69,11 @@ pub fn before_span(thread: &mut Thread, wishes: &'static Wishes, id: SiteId, lan
         let is_moment = trigger.moments.contains(&call);
         let is_due = trigger.is_periodic && (call - 1).is_multiple_of(wishes.every.max(1));
         if is_moment || is_due {
-            shielded(|| fire(thread, wishes, site, call, [is_due, is_moment])); }
-if wishes.follows_spans() { thread.spans.push(site, call, lane); }
+            shielded(|| fire(thread, wishes, site, call, [is_due, is_moment]));
+        }
+        if wishes.follows_spans() {
+            thread.spans.push(site, call, lane);
+        }
     }
 }
 

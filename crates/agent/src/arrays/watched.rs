@@ -40,9 +40,11 @@ pub fn watch(thread: &mut Thread, [space, label]: [&[u8]; 2], found: Found, ties
     let mut arrays = lock(&process.arrays);
     if let Some(entry) = arrays.live.get_mut(&(origin, address)) {
         entry.found = Some(Box::new(found));
-        arrays.watches.insert(label.into(), Watch { key: (origin, address), ties }); arrays.version += 1; }
-drop(arrays);
-super::check::after_declaration(thread);
+        arrays.watches.insert(label.into(), Watch { key: (origin, address), ties });
+        arrays.version += 1;
+    }
+    drop(arrays);
+    super::check::after_declaration(thread);
 }
 
 pub fn unwatch(thread: &mut Thread, label: &[u8]) {

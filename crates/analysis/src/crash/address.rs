@@ -2,11 +2,10 @@
 
 use foldhash::HashMap;
 use wakeline_format::array::Layout;
-use wakeline_format::typing;
 use wakeline_format::crash::Crash;
 use wakeline_format::log::record::{Allocate, Record};
 use wakeline_format::log::{Log, Role, SiteId};
-
+use wakeline_format::typing;
 
 use crate::fold::catalog::Catalog;
 use crate::render::page::brief;

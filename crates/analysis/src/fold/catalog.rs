@@ -21,8 +21,8 @@ pub struct Catalog {
     pub fault: Option<GpuFault>,
     pub origins: BTreeMap<String, Origin>,
     pub rendezvous: Vec<Rendezvous>,
-/// The labels of the arrays that came up for checking, with their types where those are known.
-pub checkable: Vec<(String, Option<Element>)>,
+    /// The labels of the arrays that came up for checking, with their types where those are known.
+    pub checkable: Vec<(String, Option<Element>)>,
     /// The device of each, by number.
     pub contexts: BTreeMap<u32, Option<u32>>,
 }
@@ -146,8 +146,10 @@ impl Catalog {
                     .contexts
                     .insert(it.number, Some(it.device).filter(|it| *it != Context::NO_DEVICE))
             }
-            Record::Checkable(it, text) => self.checkable.push((String::from_utf8_lossy(text.0).into(), Element::from_number(it.element))),
-Record::DeviceFault(_, text) => {
+            Record::Checkable(it, text) => self
+                .checkable
+                .push((String::from_utf8_lossy(text.0).into(), Element::from_number(it.element))),
+            Record::DeviceFault(_, text) => {
                 let [error, description] = text.parts();
                 self.fault = Some(GpuFault { error, description, kernels: Vec::new() });
             }

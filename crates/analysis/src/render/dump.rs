@@ -27,7 +27,9 @@ pub fn occasion(when: When, kernel: Option<&str>, call: Option<u64>, after: bool
             "at the crash".to_string()
                 + &place.map_or(String::new(), |place| format!(", in {place}"))
         }
-        When::Snapshot => format!("{} {}", if after { "after" } else { "before" }, place.unwrap_or_default()),
+        When::Snapshot => {
+            format!("{} {}", if after { "after" } else { "before" }, place.unwrap_or_default())
+        }
     }
 }
 

@@ -55,7 +55,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         page.line(DIM, &about(process));
         energy::usage_line(&mut page, process);
         nonfinite::of_process(&mut page, report, process);
-ending::of_process(&mut page, process);
+        ending::of_process(&mut page, process);
         folding(&mut page, process);
         if index == 0 {
             ending::of_run(&mut page, report);
@@ -107,7 +107,7 @@ pub fn summary(report: &Report, recording: &Path) -> String {
             page.line(BOLD, &format!("wakeline: {}{others}", command(&process.command)));
         }
         nonfinite::of_process(&mut page, report, process);
-ending::of_process(&mut page, process);
+        ending::of_process(&mut page, process);
         ending::of_run(&mut page, report);
         time::largest_rows(&mut page, process);
         gpu::usage(&mut page, process);
@@ -157,7 +157,12 @@ fn folding(page: &mut Page, process: &Process) {
 fn most_telling_first(report: &Report) -> Vec<&Process> {
     let mut processes: Vec<_> = report.processes.iter().collect();
     processes.sort_by_cached_key(|process| {
-        (process.first_nonfinite.is_none(), !ending::failed(process), process.rank, std::cmp::Reverse(process.marked_ns))
+        (
+            process.first_nonfinite.is_none(),
+            !ending::failed(process),
+            process.rank,
+            std::cmp::Reverse(process.marked_ns),
+        )
     });
     let Some(job) = &report.job else { return processes };
     let ranks = by_rank(&report.processes);
@@ -165,8 +170,8 @@ fn most_telling_first(report: &Report) -> Vec<&Process> {
         process.rank.and_then(|rank| ranks.get(&rank)).is_some_and(|it| std::ptr::eq(*it, process))
     };
     let leading = job.first_failed.and_then(|rank| ranks.get(&rank)).or(ranks.values().next());
-let leading = nonfinite::earliest(report).filter(|it| is_a_rank(it)).or(leading.copied());
-leading.into_iter().chain(processes.into_iter().filter(|it| !is_a_rank(it))).collect()
+    let leading = nonfinite::earliest(report).filter(|it| is_a_rank(it)).or(leading.copied());
+    leading.into_iter().chain(processes.into_iter().filter(|it| !is_a_rank(it))).collect()
 }
 
 fn command(words: &[String]) -> String {

@@ -7,8 +7,14 @@ use crate::report::{Process, Report};
 
 /// The one that had it first. The others may only have received it.
 pub fn earliest(report: &Report) -> Option<&Process> {
-    let when = |process: &Process| Some(process.start_ns.saturating_add(process.first_nonfinite.as_ref()?.at_ns));
-    report.processes.iter().filter(|process| when(process).is_some()).min_by_key(|process| when(process))
+    let when = |process: &Process| {
+        Some(process.start_ns.saturating_add(process.first_nonfinite.as_ref()?.at_ns))
+    };
+    report
+        .processes
+        .iter()
+        .filter(|process| when(process).is_some())
+        .min_by_key(|process| when(process))
 }
 
 pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
@@ -19,23 +25,46 @@ pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
         return;
     };
     let what = if found.value == "nan" { "NaN" } else { "infinity" };
-    let rank = process.rank.filter(|_| report.job.is_some()).map_or(String::new(), |rank| format!(" on rank {rank}"));
+    let rank = process
+        .rank
+        .filter(|_| report.job.is_some())
+        .map_or(String::new(), |rank| format!(" on rank {rank}"));
     let skipped = found.ordinal.saturating_sub(found.clean_ordinal).saturating_sub(1);
     let verb = if skipped == 0 { "came" } else { "was seen" };
     page.line(BAD, &format!("The first {what} {verb}{rank} at {}.", time(found.at_ns)));
     let open: Vec<_> = found.path.iter().chain([&found.kernel]).cloned().collect();
     page.paragraph(BOLD, "  After      ", &format!("{} (call {})", path(&open), count(found.call)));
-    let others = if found.count > 1 { format!(", and {} more", count(found.count - 1)) } else { String::new() };
-    let text = format!("{}[{}] is {}{others}, in {}", brief(&found.array), found.index, found.value, found.space);
+    let others = if found.count > 1 {
+        format!(", and {} more", count(found.count - 1))
+    } else {
+        String::new()
+    };
+    let text = format!(
+        "{}[{}] is {}{others}, in {}",
+        brief(&found.array),
+        found.index,
+        found.value,
+        found.space
+    );
     page.paragraph(BOLD, "  Array      ", &text);
     if !found.also.is_empty() {
-        page.paragraph(BOLD, "  Also in    ", &found.also.iter().take(12).map(|it| brief(it)).collect::<Vec<_>>().join(", "));
+        page.paragraph(
+            BOLD,
+            "  Also in    ",
+            &found.also.iter().take(12).map(|it| brief(it)).collect::<Vec<_>>().join(", "),
+        );
     }
     if skipped > 0 {
-        let text = format!("{} before it went unchecked, and any may be the cause.", counted(skipped, "kernel"));
+        let text = format!(
+            "{} before it went unchecked, and any may be the cause.",
+            counted(skipped, "kernel")
+        );
         page.paragraph(BOLD, "  Unchecked  ", &text);
         let allowance = if found.allows_infinity { " --allow-inf" } else { "" };
         let options = format!("--check-nan=stop{allowance} --check-from {}", found.clean_ordinal);
-        page.command("To pin it down: ", &format!("wakeline run {options} -- {}", super::command(&report.command)));
+        page.command(
+            "To pin it down: ",
+            &format!("wakeline run {options} -- {}", super::command(&report.command)),
+        );
     }
 }

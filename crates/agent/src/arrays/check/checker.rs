@@ -10,7 +10,9 @@ use wakeline_format::array::{Found, Layout};
 use wakeline_format::checks::{Checks, NonFinite};
 use wakeline_format::clock::Ticks;
 use wakeline_format::dump::Wishes;
-use wakeline_format::log::record::{self, Allocate, Checkable, Checked, Fingerprint, Tracked, Untracked};
+use wakeline_format::log::record::{
+    self, Allocate, Checkable, Checked, Fingerprint, Tracked, Untracked,
+};
 use wakeline_format::log::{LogFile, Role, StreamWriter};
 
 use super::subject::{Subject, has_any};
@@ -66,16 +68,24 @@ impl Checker {
     /// moment at which the program cannot have written there yet.
     pub fn welcome(&mut self, record: &Allocate, label: &[u8], place: Place) -> Box<Birth> {
         let count = self.allocations_by_label.entry(label.into()).or_default();
-        let mut birth = Birth { namesakes: std::mem::replace(count, count.wrapping_add(1)), garbage: Vec::new() };
-        if record.origin == Allocate::KOKKOS && settings().wishes().is_some_and(|wishes| wishes.selects(label)) {
+        let mut birth = Birth {
+            namesakes: std::mem::replace(count, count.wrapping_add(1)),
+            garbage: Vec::new(),
+        };
+        if record.origin == Allocate::KOKKOS
+            && settings().wishes().is_some_and(|wishes| wishes.selects(label))
+        {
             // SAFETY: with a header or without, this much is the new allocation's.
             let _ = unsafe { scan::clear(place, record.address, record.bytes) };
-            let header = view::HEADER_SIZES[usize::from(matches!(place, Place::Device(Context::Hip(_))))];
+            let header =
+                view::HEADER_SIZES[usize::from(matches!(place, Place::Device(Context::Hip(_))))];
             let (end, garbage) = (record.address + record.bytes, &mut birth.garbage);
             garbage.resize(Tail::LONGEST, 0);
             let read = match place {
                 Place::Host => peek(end, garbage),
-                _ => Access::Direct.read(place, end, &mut garbage[..header as usize]).map_or(0, |()| header as usize),
+                _ => Access::Direct
+                    .read(place, end, &mut garbage[..header as usize])
+                    .map_or(0, |()| header as usize),
             };
             garbage.truncate(read);
         }
@@ -85,33 +95,66 @@ impl Checker {
     /// Gives the step's ordinal if it is to be checked.
     pub fn count_step(&mut self, checks: &Checks, is_chosen: bool) -> Option<u64> {
         self.steps += 1;
-        let is_candidate = is_chosen && self.steps >= checks.from && (checks.fingerprint || !self.has_found);
+        let is_candidate =
+            is_chosen && self.steps >= checks.from && (checks.fingerprint || !self.has_found);
         self.candidates += u64::from(is_candidate);
-        (is_candidate && (self.candidates - 1).is_multiple_of(checks.every.max(1))).then_some(self.steps)
+        (is_candidate && (self.candidates - 1).is_multiple_of(checks.every.max(1)))
+            .then_some(self.steps)
     }
 
     pub fn unwritten(&self, array: &Found) -> Vec<u64> {
-        self.subjects.values().find(|subject| subject.found == *array).map(Subject::unwritten).unwrap_or_default()
+        self.subjects
+            .values()
+            .find(|subject| subject.found == *array)
+            .map(Subject::unwritten)
+            .unwrap_or_default()
     }
 
     /// With no `checked`, only those that have just been declared.
-    fn scan(&mut self, checks: &Checks, checked: Option<Checked>) -> Result<Option<NonFinite>, String> {
-        let wants_hashes = checks.fingerprint || checked.is_none() || self.subjects.values().any(Subject::has_known_nonfinite);
+    fn scan(
+        &mut self,
+        checks: &Checks,
+        checked: Option<Checked>,
+    ) -> Result<Option<NonFinite>, String> {
+        let wants_hashes = checks.fingerprint
+            || checked.is_none()
+            || self.subjects.values().any(Subject::has_known_nonfinite);
         let want = if wants_hashes { Want::Fingerprint } else { Want::NonFinite };
         let is_due = |it: &&mut Subject| {
-            (checks.fingerprint || it.scalar.is_float()) && (checked.is_some() || it.is_declared && it.hashes.is_none())
+            (checks.fingerprint || it.scalar.is_float())
+                && (checked.is_some() || it.is_declared && it.hashes.is_none())
         };
-        let mut due: Vec<_> = self.subjects.values_mut().filter(is_due).map(|it| (it, [Tally::default(); 2])).collect();
+        let mut due: Vec<_> = self
+            .subjects
+            .values_mut()
+            .filter(is_due)
+            .map(|it| (it, [Tally::default(); 2]))
+            .collect();
         // The program may have forgotten `wakeline_free`.
-        let is_there = |it: &Subject| [0, it.found.bytes - 1].iter().all(|at| peek(it.found.data + at, &mut [0]) == 1);
-        due.retain(|(it, _)| !(it.is_declared && it.place == Place::Host && it.found.bytes > 0) || is_there(it));
+        let is_there = |it: &Subject| {
+            [0, it.found.bytes - 1].iter().all(|at| peek(it.found.data + at, &mut [0]) == 1)
+        };
+        due.retain(|(it, _)| {
+            !(it.is_declared && it.place == Place::Host && it.found.bytes > 0) || is_there(it)
+        });
 
-        for place in [Place::Host].into_iter().chain(self.contexts.iter().copied().map(Place::Device)) {
-            let pieces: Vec<_> = due.iter().filter(|(it, _)| it.place == place).flat_map(|(it, _)| it.pieces()).collect();
+        for place in
+            [Place::Host].into_iter().chain(self.contexts.iter().copied().map(Place::Device))
+        {
+            let pieces: Vec<_> = due
+                .iter()
+                .filter(|(it, _)| it.place == place)
+                .flat_map(|(it, _)| it.pieces())
+                .collect();
             if !pieces.is_empty() {
                 // SAFETY: the table's lock keeps them from being freed, and the devices are idle.
-                let tallies = signals::with_all_blocked(|| unsafe { self.scanner.scan(place, &pieces, want) });
-                let (tallies, here) = (tallies.map_err(|why| why.to_string())?, due.iter_mut().filter(|(it, _)| it.place == place));
+                let tallies = signals::with_all_blocked(|| unsafe {
+                    self.scanner.scan(place, &pieces, want)
+                });
+                let (tallies, here) = (
+                    tallies.map_err(|why| why.to_string())?,
+                    due.iter_mut().filter(|(it, _)| it.place == place),
+                );
                 here.zip(tallies.as_chunks().0).for_each(|((_, own), tallies)| *own = *tallies);
             }
         }
@@ -123,7 +166,8 @@ impl Checker {
                 body = scan::of_bytes(&subject.read(0, 0)?, subject.scalar, want);
             }
             let is_initial = subject.is_declared && subject.hashes.is_none();
-            let has_changed = [(0, body), (1, tail)].map(|(at, it)| subject.hashes.is_none_or(|before| before[at] != it.hash));
+            let has_changed = [(0, body), (1, tail)]
+                .map(|(at, it)| subject.hashes.is_none_or(|before| before[at] != it.hash));
             if checks.fingerprint && has_changed[1] || has_any(&tail, checks) {
                 subject.read_tail()?;
             }
@@ -131,7 +175,8 @@ impl Checker {
                 log(&mut self.stream, subject, body, has_changed, is_initial);
             }
             if checks.nan.is_some() && !self.has_found {
-                match (subject.find_new([body, tail], checks)?.filter(|_| !is_initial), &mut first) {
+                match (subject.find_new([body, tail], checks)?.filter(|_| !is_initial), &mut first)
+                {
                     (Some(other), Some(first)) => first.also.push(other.array),
                     (found, None) => first = found,
                     (None, _) => {}
@@ -147,7 +192,13 @@ impl Checker {
     }
 }
 
-fn log(stream: &mut StreamWriter, subject: &Subject, body: Tally, has_changed: [bool; 2], is_initial: bool) {
+fn log(
+    stream: &mut StreamWriter,
+    subject: &Subject,
+    body: Tally,
+    has_changed: [bool; 2],
+    is_initial: bool,
+) {
     let Subject { found, length, number: array, namesakes, .. } = subject;
     let (length, array, namesakes, element) = (*length, *array, *namesakes, subject.element as u32);
     if subject.hashes.is_none() {
@@ -155,25 +206,49 @@ fn log(stream: &mut StreamWriter, subject: &Subject, body: Tally, has_changed: [
         stream.write_with_text(Tracked { length, array, namesakes, element, reserved: 0 }, &text);
     }
     if has_changed[0] {
-        let [min, max, sum, absolute_sum] = [body.min, body.max, body.sum, body.absolute_sum].map(f64::to_bits);
-        let (hash, nonfinite, is_initial) = (body.hash, body.nans + body.infinities, is_initial.into());
-        stream.write(Fingerprint { hash, nonfinite, min, max, sum, absolute_sum, array, is_initial });
+        let [min, max, sum, absolute_sum] =
+            [body.min, body.max, body.sum, body.absolute_sum].map(f64::to_bits);
+        let (hash, nonfinite, is_initial) =
+            (body.hash, body.nans + body.infinities, is_initial.into());
+        stream.write(Fingerprint {
+            hash,
+            nonfinite,
+            min,
+            max,
+            sum,
+            absolute_sum,
+            array,
+            is_initial,
+        });
     }
     if let Some(tail) = subject.tail.as_ref().filter(|_| has_changed[1]) {
-        stream.write_with_text(record::Tail { written: tail.written, array, reserved: 0 }, &tail.bytes);
+        stream.write_with_text(
+            record::Tail { written: tail.written, array, reserved: 0 },
+            &tail.bytes,
+        );
     }
 }
 
 impl Arrays {
     /// Gives the first new NaN, without its kernel.
-    pub(super) fn survey(&mut self, process: &Process, wishes: &Wishes, checked: Option<Checked>) -> Option<NonFinite> {
+    pub(super) fn survey(
+        &mut self,
+        process: &Process,
+        wishes: &Wishes,
+        checked: Option<Checked>,
+    ) -> Option<NonFinite> {
         self.review();
         if self.checker.version != self.version {
-            let on_device = |place| if let Place::Device(context) = place { Some(context) } else { None };
-            self.checker.contexts = self.live.values().filter_map(|entry| on_device(entry.place)).collect();
+            let on_device =
+                |place| if let Place::Device(context) = place { Some(context) } else { None };
+            self.checker.contexts =
+                self.live.values().filter_map(|entry| on_device(entry.place)).collect();
         }
         let mut attempt = || {
-            self.checker.contexts.iter().try_for_each(|context| Access::Direct.synchronize(*context))?;
+            self.checker
+                .contexts
+                .iter()
+                .try_for_each(|context| Access::Direct.synchronize(*context))?;
             if self.checker.version != self.version {
                 self.enlist(process, wishes);
             }
@@ -181,7 +256,10 @@ impl Arrays {
         };
         attempt().unwrap_or_else(|why| {
             let why = why.split(';').next().unwrap_or_default();
-            process.warn_once("check-failed", &format!("The arrays could not be checked after every kernel: {why}."));
+            process.warn_once(
+                "check-failed",
+                &format!("The arrays could not be checked after every kernel: {why}."),
+            );
             None
         })
     }
@@ -199,7 +277,10 @@ impl Arrays {
                 continue;
             }
             // Another thread is still making it.
-            if record.origin == Allocate::KOKKOS && !entry.is_settled && found.layout == Layout::Headless {
+            if record.origin == Allocate::KOKKOS
+                && !entry.is_settled
+                && found.layout == Layout::Headless
+            {
                 checker.version = 0;
                 continue;
             }
@@ -215,7 +296,9 @@ impl Arrays {
                 checker.subjects.insert(key, subject);
             }
         }
-        for gone in earlier.values().filter(|gone| wishes.checks.fingerprint && gone.hashes.is_some()) {
+        for gone in
+            earlier.values().filter(|gone| wishes.checks.fingerprint && gone.hashes.is_some())
+        {
             checker.stream.write(Untracked { array: gone.number });
         }
     }

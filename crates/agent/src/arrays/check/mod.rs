@@ -63,7 +63,9 @@ impl Spans {
 
 #[cold]
 pub fn after_span(thread: &mut Thread, lane: Lane) {
-    if let (Some(wishes), Some(at)) = (thread.wishes, thread.spans.0.iter().rposition(|open| open.lane == lane)) {
+    if let (Some(wishes), Some(at)) =
+        (thread.wishes, thread.spans.0.iter().rposition(|open| open.lane == lane))
+    {
         let ended = thread.spans.0.remove(at);
         shielded(|| attend(thread, wishes, ended));
     }
@@ -71,7 +73,9 @@ pub fn after_span(thread: &mut Thread, lane: Lane) {
 
 /// What an array holds when the program names it is not new, and may be garbage.
 pub fn after_declaration(thread: &mut Thread) {
-    if let Some(wishes) = thread.wishes.filter(|wishes| wishes.checks.any() && CAPTURES.load(Relaxed) == 0) {
+    if let Some(wishes) =
+        thread.wishes.filter(|wishes| wishes.checks.any() && CAPTURES.load(Relaxed) == 0)
+    {
         let process = thread.process;
         shielded(|| lock(&process.arrays).survey(process, wishes, None));
     }
@@ -82,7 +86,8 @@ fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
     super::settle(thread);
     let mut arrays = lock(&process.arrays);
     let is_a_step = wishes.checks.any() && thread.spans.is_a_step(ended);
-    let ordinal = is_a_step.then(|| arrays.checker.count_step(&wishes.checks, trigger.is_checked)).flatten();
+    let ordinal =
+        is_a_step.then(|| arrays.checker.count_step(&wishes.checks, trigger.is_checked)).flatten();
     let is_moment = trigger.moments_after.contains(&ended.call);
     if ordinal.is_none() && !is_moment {
         return;
@@ -94,10 +99,18 @@ fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
     }
 
     // The time that this takes gets a row of its own, so that it is not blamed on the program.
-    let own_site = thread.shared_site(SiteKind::Region, if ordinal.is_some() { CHECK_ROW } else { SNAPSHOT_ROW }.as_bytes());
+    let own_site = thread.shared_site(
+        SiteKind::Region,
+        if ordinal.is_some() { CHECK_ROW } else { SNAPSHOT_ROW }.as_bytes(),
+    );
     thread.begin_unwatched(own_site, Lane::OWN_WORK);
     let id = rustix::thread::gettid().as_raw_nonzero().get() as u32;
-    let checked = ordinal.map(|ordinal| Checked { ordinal, call: ended.call, site: ended.site.id, thread: id });
+    let checked = ordinal.map(|ordinal| Checked {
+        ordinal,
+        call: ended.call,
+        site: ended.site.id,
+        thread: id,
+    });
     let found = checked.and_then(|checked| arrays.survey(process, wishes, Some(checked)));
     let stops = found.is_some() && wishes.checks.nan == Some(OnNan::Stop);
     if let Some(found) = &found {
@@ -122,12 +135,19 @@ fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
     }
 }
 
-fn write(process: &Process, arrays: &mut Arrays, wishes: &Wishes, ended: Open, with_snapshot: bool) {
+fn write(
+    process: &Process,
+    arrays: &mut Arrays,
+    wishes: &Wishes,
+    ended: Open,
+    with_snapshot: bool,
+) {
     let mut attempt = || {
         if with_snapshot && !wishes.snapshots.is_empty() {
             supervisor::request(&process.folder, Matter::WriteHeld, &[])?.receive::<Reply>()?;
         }
-        let occasion = Occasion::Moment { kernel: ended.site.name(), call: ended.call, after: true };
+        let occasion =
+            Occasion::Moment { kernel: ended.site.name(), call: ended.call, after: true };
         dump::write(process, arrays, wishes, occasion, false)
     };
     if let Err(why) = attempt() {

@@ -50,11 +50,18 @@ impl Subject {
             _ => false,
         };
         let scalar = is_typed.then(|| scalar_of(stored.dtype))?;
-        let (is_declared, cleared_until) = (record.origin != Allocate::KOKKOS, record.address + record.bytes);
-        let body = if is_declared { stored.bytes } else { cleared_until.saturating_sub(found.data).min(stored.bytes) };
+        let (is_declared, cleared_until) =
+            (record.origin != Allocate::KOKKOS, record.address + record.bytes);
+        let body = if is_declared {
+            stored.bytes
+        } else {
+            cleared_until.saturating_sub(found.data).min(stored.bytes)
+        };
         let body = body / scalar.size();
         let from = (found.data + body * scalar.size()).saturating_sub(cleared_until) as usize;
-        let tail = garbage.get(from..from + (stored.bytes - body * scalar.size()) as usize).filter(|tail| !tail.is_empty());
+        let tail = garbage
+            .get(from..from + (stored.bytes - body * scalar.size()) as usize)
+            .filter(|tail| !tail.is_empty());
         Some(Self {
             found,
             place,
@@ -74,7 +81,11 @@ impl Subject {
     /// The body and the tail. A strided array has nothing for the scanner.
     pub fn pieces(&self) -> [Piece; 2] {
         let body = if self.is_strided() { 0 } else { self.body };
-        let piece = |from: u64, count| Piece { address: self.found.data + from * self.scalar.size(), count, scalar: self.scalar };
+        let piece = |from: u64, count| Piece {
+            address: self.found.data + from * self.scalar.size(),
+            count,
+            scalar: self.scalar,
+        };
         [piece(0, body), piece(body, self.tail.as_ref().map_or(0, Tail::count))]
     }
 
@@ -89,11 +100,13 @@ impl Subject {
     /// Of the whole body if it is strided, and in C order then.
     pub fn read(&self, first: u64, count: u64) -> Result<Vec<u8>, String> {
         let size = self.scalar.size();
-        let (offset, length) = if self.is_strided() { (0, self.found.bytes) } else { (first * size, count * size) };
+        let (offset, length) =
+            if self.is_strided() { (0, self.found.bytes) } else { (first * size, count * size) };
         let mut bytes = vec![0; length as usize];
         Access::Direct.read(self.place, self.found.data + offset, &mut bytes)?;
         let Layout::Strided(strided) = &self.found.layout else { return Ok(bytes) };
-        let element = |number| &bytes[strided.offset_of(number) as usize..][..self.element.size() as usize];
+        let element =
+            |number| &bytes[strided.offset_of(number) as usize..][..self.element.size() as usize];
         Ok((0..self.length).flat_map(element).copied().collect())
     }
 
@@ -105,19 +118,28 @@ impl Subject {
 
     /// The elements of the tail that are still garbage.
     pub fn unwritten(&self) -> Vec<u64> {
-        let scalars = self.tail.iter().flat_map(|tail| (0..tail.count()).filter(|index| !tail.is_written(*index)));
-        let mut elements: Vec<_> = scalars.map(|index| self.element_of(self.body + index)).collect();
+        let scalars = self
+            .tail
+            .iter()
+            .flat_map(|tail| (0..tail.count()).filter(|index| !tail.is_written(*index)));
+        let mut elements: Vec<_> =
+            scalars.map(|index| self.element_of(self.body + index)).collect();
         elements.dedup();
         elements
     }
 
     /// `tallies` are fresh, and so is the tail if it has any that count.
-    pub fn find_new(&mut self, [body, tail]: [Tally; 2], checks: &Checks) -> Result<Option<NonFinite>, String> {
+    pub fn find_new(
+        &mut self,
+        [body, tail]: [Tally; 2],
+        checks: &Checks,
+    ) -> Result<Option<NonFinite>, String> {
         let counts = |value: f64| value.is_nan() || value.is_infinite() && !checks.allows_infinity;
         let mut sighting = Sighting::default();
         if !has_any(&body, checks) {
             self.known = Vec::new();
-        } else if self.known.is_empty() || self.hashes.is_none_or(|[before, _]| before != body.hash) {
+        } else if self.known.is_empty() || self.hashes.is_none_or(|[before, _]| before != body.hash)
+        {
             let (size, mut now) = (self.scalar.size(), vec![0; self.body.div_ceil(64) as usize]);
             let step = if self.is_strided() { self.body } else { PIECE_BYTES / size };
             for first in (0..self.body).step_by(step as usize) {
@@ -125,7 +147,8 @@ impl Subject {
                 if !has_any(&scan::of_bytes(&bytes, self.scalar, Want::NonFinite), checks) {
                     continue;
                 }
-                let values = (first..).zip(bytes.chunks(size as usize).map(|it| scan::value(it, self.scalar)));
+                let values = (first..)
+                    .zip(bytes.chunks(size as usize).map(|it| scan::value(it, self.scalar)));
                 for (index, value) in values.filter(|(_, value)| counts(*value)) {
                     let (word, bit) = ((index / 64) as usize, 1 << (index % 64));
                     now[word] |= bit;
@@ -136,13 +159,17 @@ impl Subject {
             }
             self.known = now;
         }
-        let in_tail = self.tail.iter().filter(|_| has_any(&tail, checks)).flat_map(Tail::written_values);
-        in_tail.filter(|(_, value)| counts(*value)).for_each(|(index, value)| sighting.add(self.element_of(self.body + index), value));
+        let in_tail =
+            self.tail.iter().filter(|_| has_any(&tail, checks)).flat_map(Tail::written_values);
+        in_tail
+            .filter(|(_, value)| counts(*value))
+            .for_each(|(index, value)| sighting.add(self.element_of(self.body + index), value));
         Ok(sighting.first.map(|(index, value)| NonFinite {
             array: self.found.label.clone(),
             space: self.found.space.clone(),
             index,
-            count: sighting.count, allows_infinity: checks.allows_infinity,
+            count: sighting.count,
+            allows_infinity: checks.allows_infinity,
             value: value.to_string().to_lowercase(),
             ..NonFinite::default()
         }))

@@ -28,7 +28,9 @@ impl Tail {
     /// Once `bytes` have been read again.
     pub fn note_writes(&mut self) {
         let size = self.scalar.size() as usize;
-        for (index, (now, before)) in self.bytes.chunks(size).zip(self.garbage.chunks(size)).enumerate() {
+        for (index, (now, before)) in
+            self.bytes.chunks(size).zip(self.garbage.chunks(size)).enumerate()
+        {
             self.written[index / 64] |= u64::from(now != before) << (index % 64);
         }
     }
@@ -39,6 +41,7 @@ impl Tail {
 
     pub fn written_values(&self) -> impl Iterator<Item = (u64, f64)> {
         let all = (0..).zip(self.bytes.chunks(self.scalar.size() as usize));
-        all.filter(|(index, _)| self.is_written(*index)).map(|(index, bytes)| (index, scan::value(bytes, self.scalar)))
+        all.filter(|(index, _)| self.is_written(*index))
+            .map(|(index, bytes)| (index, scan::value(bytes, self.scalar)))
     }
 }

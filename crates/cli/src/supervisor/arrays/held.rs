@@ -5,12 +5,12 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
-use wakeline_format::typing;
 use wakeline_device::nvidia::memory::SharedBuffer;
 use wakeline_format::Error;
 use wakeline_format::channel::{Manifest, Placed, Stamp};
 use wakeline_format::dump::{Index, Stored, When};
 use wakeline_format::folder::ProcessFolder;
+use wakeline_format::typing;
 
 use super::{gather, writer};
 

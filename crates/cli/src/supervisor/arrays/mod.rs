@@ -16,7 +16,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread;
 use std::time::Duration;
 
-use wakeline_format::typing;
 use wakeline_analysis::whereabouts;
 use wakeline_format::channel::{Line, Matter, Occasion, Offered, Reply};
 use wakeline_format::clock::monotonic_ns;
@@ -24,6 +23,7 @@ use wakeline_format::dump::{Index, Missing, Stored, When, Wishes};
 use wakeline_format::folder::{DumpFolder, ProcessFolder};
 use wakeline_format::identity::Identity;
 use wakeline_format::metadata::{End, Run};
+use wakeline_format::typing;
 
 use self::held::Held;
 use super::{end_of, in_background};
@@ -164,7 +164,8 @@ impl Keeper {
 }
 
 fn write_held(held: &Held, folder: &ProcessFolder) {
-    held.write(folder).unwrap_or_else(|why| output::complain(&format!("could not write the snapshot: {why}")));
+    held.write(folder)
+        .unwrap_or_else(|why| output::complain(&format!("could not write the snapshot: {why}")));
 }
 
 /// The process waits meanwhile. The one descriptor, if there is one, is its memory.
@@ -179,13 +180,19 @@ fn dump(
 ) -> Result<DumpFolder, wakeline_format::Error> {
     let monotonic_ns = monotonic_ns();
     let after = matches!(occasion, Occasion::Moment { after: true, .. });
-let (when, place) = match occasion { Occasion::Moment { kernel, call, .. } => (When::Snapshot, Some((kernel, call))),
+    let (when, place) = match occasion {
+        Occasion::Moment { kernel, call, .. } => (When::Snapshot, Some((kernel, call))),
         Occasion::Crash { thread } | Occasion::Abort { thread } => {
             (When::Crash, whereabouts(folder, thread))
         }
     };
-    let ((kernel, call), stored) =
-        (place.unzip(), arrays.iter().map(|it| Stored { unwritten: it.unwritten.clone(), ..typing::of(&it.array) }).collect());
+    let ((kernel, call), stored) = (
+        place.unzip(),
+        arrays
+            .iter()
+            .map(|it| Stored { unwritten: it.unwritten.clone(), ..typing::of(&it.array) })
+            .collect(),
+    );
     let memory = descriptors.into_iter().next().map(File::from);
     writer::write(
         folder,

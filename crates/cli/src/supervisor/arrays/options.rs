@@ -65,7 +65,8 @@ pub struct CheckOptions {
 
 impl CheckOptions {
     fn into_checks(self) -> Result<Checks> {
-        let is_narrowed = !self.check_kernel.is_empty() || self.check_every.or(self.check_from).is_some();
+        let is_narrowed =
+            !self.check_kernel.is_empty() || self.check_every.or(self.check_from).is_some();
         let checks = Checks {
             nan: self.check_nan,
             allows_infinity: self.allow_inf,
@@ -74,7 +75,10 @@ impl CheckOptions {
             every: self.check_every.unwrap_or(1),
             from: self.check_from.unwrap_or(0),
         };
-        ensure!(checks.any() || !is_narrowed, "--check-kernel, --check-every and --check-from only narrow a check. Add --check-nan or --fingerprint");
+        ensure!(
+            checks.any() || !is_narrowed,
+            "--check-kernel, --check-every and --check-from only narrow a check. Add --check-nan or --fingerprint"
+        );
         Ok(checks)
     }
 }
@@ -98,7 +102,8 @@ impl ArrayOptions {
             arrays: self.arrays,
             host_budget: self.snapshot_memory.unwrap_or_default(),
             device_budget: self.snapshot_gpu_memory.unwrap_or_default(),
-            moments_after: self.snapshot_after, checks: self.checks.into_checks()?,
+            moments_after: self.snapshot_after,
+            checks: self.checks.into_checks()?,
         };
         ensure!(
             wishes.any() || wishes.arrays.is_empty(),
