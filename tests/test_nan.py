@@ -98,6 +98,8 @@ def test_options_that_make_no_sense_are_refused(option, cause):
 def test_the_guide_shows_what_its_example_gives():
     program = nan_hunts.build_with_kokkos("../../examples/spoiled.cpp")
     run = record(program, options=["--check-nan=stop", "--snapshot", "source"])
-    shown = [line for line in run.result.stderr.splitlines() if line.startswith(("  After", "  Array"))]
+    shown = [
+        line for line in run.result.stderr.splitlines() if line.startswith(("  After", "  Array"))
+    ]
     assert len(shown) == 2
     assert "\n".join(shown) in (ROOT / "docs/nan.md").read_text()

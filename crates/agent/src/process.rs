@@ -116,7 +116,10 @@ impl Process {
     }
 
     pub fn add_version(&self, name: &str, version: &str) {
-        self.change_metadata(|metadata| _ = metadata.versions.insert(name.into(), version.into()));
+        // Each private copy of a runtime says the same again.
+        if lock(&self.metadata).versions.get(name).is_none_or(|known| known != version) {
+            self.change_metadata(|metadata| _ = metadata.versions.insert(name.into(), version.into()));
+        }
     }
 
     /// True once, if nobody has taken the inventory.
