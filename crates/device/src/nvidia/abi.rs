@@ -13,6 +13,9 @@ pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76;
 
 pub const POINTER_ATTRIBUTE_CONTEXT: c_int = 1;
 pub const POINTER_ATTRIBUTE_MEMORY_TYPE: c_int = 2;
+pub const POINTER_ATTRIBUTE_BUFFER_ID: c_int = 7;
+pub const POINTER_ATTRIBUTE_DEVICE_ORDINAL: c_int = 9;
+pub const STREAM_NON_BLOCKING: u32 = 1;
 pub const MEMORYTYPE_HOST: u32 = 1;
 pub const MEMHOSTREGISTER_PORTABLE: u32 = 1;
 
@@ -62,6 +65,18 @@ crate::function_table! {
         cuCtxPushCurrent_v2: fn(usize) -> c_int,
         cuCtxPopCurrent_v2: fn(*mut usize) -> c_int,
         cuCtxSynchronize: fn() -> c_int,
+        cuStreamCreate: fn(*mut usize, u32) -> c_int,
+        cuStreamSynchronize: fn(usize) -> c_int,
+        cuStreamDestroy_v2: fn(usize) -> c_int,
+        cuModuleLoadData: fn(*mut usize, *const u8) -> c_int,
+        cuModuleGetFunction: fn(*mut usize, usize, *const c_char) -> c_int,
+        cuModuleUnload: fn(usize) -> c_int,
+        cuLaunchKernel: fn(usize, u32, u32, u32, u32, u32, u32, u32, usize, *mut *mut c_void, *mut *mut c_void) -> c_int,
+        cuMemAlloc_v2: fn(*mut u64, usize) -> c_int,
+        cuMemFree_v2: fn(u64) -> c_int,
+        cuMemAllocHost_v2: fn(*mut u64, usize) -> c_int,
+        cuMemFreeHost: fn(u64) -> c_int,
+        cuMemsetD8Async: fn(u64, u8, u64, usize) -> c_int,
         cuMemGetInfo_v2: fn(*mut u64, *mut u64) -> c_int,
         cuMemcpyAsync: fn(u64, u64, u64, usize) -> c_int,
         cuMemcpyDtoH_v2: fn(*mut u8, u64, usize) -> c_int,

@@ -12,18 +12,19 @@ pub struct Error(pub(super) c_int);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-const NO_DEVICE: Error = Error(100);
+pub(super) const NO_DEVICE: Error = Error(100);
 
 /// Calls the driver. Each use must pass what cuda.h asks for.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        match Driver::get().map(|driver| (driver.functions.$function)($($argument),*)) {
+        match $crate::nvidia::driver::Driver::get().map(|driver| (driver.functions.$function)($($argument),*)) {
             Some(0) => Ok(()),
-            Some(status) => Err(Error(status)),
-            None => Err(NO_DEVICE),
+            Some(status) => Err($crate::nvidia::memory::Error(status)),
+            None => Err($crate::nvidia::memory::NO_DEVICE),
         }
     };
 }
+pub(super) use call;
 
 /// One process's use of one GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +86,18 @@ impl Context {
     pub unsafe fn start_copy(self, to: u64, from: u64, bytes: u64) -> Result<()> {
         // SAFETY: the caller vouches for the destination, and the driver checks the source.
         self.within(|| unsafe { call!(cuMemcpyAsync(to, from, bytes, 0)) })
+    }
+
+    /// Sets memory to zero, and waits until that is done.
+    ///
+    /// # Safety
+    /// Nothing else is using the range.
+    pub unsafe fn clear(self, address: u64, bytes: u64) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        self.within(|| unsafe {
+            call!(cuMemsetD8Async(address, 0, bytes, 0))?;
+            call!(cuStreamSynchronize(0))
+        })
     }
 
     /// Lets the GPU write straight into host memory, which is five times as fast.

@@ -7,6 +7,7 @@ pub mod driver;
 mod management;
 pub mod memory;
 pub mod profiler;
+pub(crate) mod scan;
 mod search;
 mod self_test;
 mod visibility;

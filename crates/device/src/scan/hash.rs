@@ -1,4 +1,4 @@
-//! The hash. Recordings keep it and `nvidia/scan.cu` repeats it, so it must not change.
+//! The hash. Recordings keep it and `nvidia/scan/kernels.cu` repeats it, so it must not change.
 //!
 //! A piece is read as little-endian 64-bit words, the last one filled up with zeros. Each word is
 //! mixed with a key for its position, and the results are added. Addition makes the order of the work

@@ -1,6 +1,7 @@
 //! The scan on the CPU. Its loops are shaped for the compiler to vectorise, and are compiled once for
 //! each set of instructions. Every set gives the same result, to the bit.
 
+use super::lanes::{self, Lanes, Vector};
 use super::scalar::{brain_half, half};
 use super::{Scalar, Tally, Want, hash};
 
@@ -8,8 +9,6 @@ use super::{Scalar, Tally, Want, hash};
 pub const CHUNK: usize = 1 << 20;
 /// Each loop in turn reads this much, all but the first from the nearest cache.
 const BLOCK: usize = 1024;
-/// Floating-point sums that are kept apart, since the compiler may not reorder one.
-const LANES: usize = 16;
 
 pub struct Chunk<'a> {
     bytes: &'a [u8],
@@ -36,29 +35,29 @@ impl Chunk<'_> {
                 return unsafe { self.with_avx2(want) };
             }
         }
-        self.portably(want)
+        self.with::<lanes::Baseline>(want)
     }
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx512bw,avx512dq,avx512vl")]
     fn with_avx512(&self, want: Want) -> Tally {
-        self.portably(want)
+        self.with::<lanes::Avx512>(want)
     }
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2")]
     fn with_avx2(&self, want: Want) -> Tally {
-        self.portably(want)
+        self.with::<lanes::Avx2>(want)
     }
 
     #[inline(always)]
-    fn portably(&self, want: Want) -> Tally {
+    fn with<V: Vector>(&self, want: Want) -> Tally {
         /// Those whose sum over a block is exact in a wider integer.
         macro_rules! narrow {
             ($type:ty, $wide:ty) => {{
                 let mut tally = Tally::default();
                 for (block, offset) in self.blocks() {
-                    look_ahead(block);
+                    look_ahead(block, 0..BLOCK);
                     let (mut min, mut max) = (<$type>::MAX, <$type>::MIN);
                     let (mut sum, mut absolute): ($wide, $wide) = (0, 0);
                     for bytes in block.as_chunks().0 {
@@ -86,7 +85,7 @@ impl Chunk<'_> {
                 let is_odd = |bytes| <$bits>::from_le_bytes(bytes) & $infinity == $infinity;
                 match want {
                     Want::NonFinite => self.non_finite(is_odd, value),
-                    Want::Fingerprint => self.fingerprint(value),
+                    Want::Fingerprint => self.fingerprint::<V, _>(value),
                 }
             }};
         }
@@ -103,8 +102,8 @@ impl Chunk<'_> {
             Scalar::U16 => narrow!(u16, i32),
             Scalar::I32 => narrow!(i32, i64),
             Scalar::U32 => narrow!(u32, i64),
-            Scalar::I64 => self.fingerprint(|bytes| i64::from_le_bytes(bytes) as f64),
-            Scalar::U64 => self.fingerprint(|bytes| u64::from_le_bytes(bytes) as f64),
+            Scalar::I64 => self.fingerprint::<V, _>(|bytes| i64::from_le_bytes(bytes) as f64),
+            Scalar::U64 => self.fingerprint::<V, _>(|bytes| u64::from_le_bytes(bytes) as f64),
         }
     }
 
@@ -121,7 +120,7 @@ impl Chunk<'_> {
     ) -> Tally {
         let mut tally = Tally::default();
         for (block, _) in self.blocks() {
-            look_ahead(block);
+            look_ahead(block, 0..BLOCK);
             let (scalars, mut any) = (block.as_chunks().0, false);
             for bytes in scalars {
                 any |= is_odd(*bytes);
@@ -134,17 +133,16 @@ impl Chunk<'_> {
     }
 
     #[inline(always)]
-    fn fingerprint<const N: usize>(&self, value: impl Fn([u8; N]) -> f64) -> Tally {
-        let (mut tally, mut lanes) = (Tally::default(), Lanes::EMPTY);
+    fn fingerprint<V: Vector, const N: usize>(&self, value: impl Fn([u8; N]) -> f64) -> Tally {
+        let (mut tally, mut lanes) = (Tally::default(), Lanes::<V>::new());
         for (block, offset) in self.blocks() {
-            look_ahead(block);
+            // In two halves, since a long burst of requests stalls the arithmetic.
+            look_ahead(block, 0..BLOCK / 2);
             tally.hash = tally.hash.wrapping_add(hash::of_words(block, offset));
-            // Most blocks are all finite. The sums show when one was not, and it is read again.
-            let (scalars, before) = (block.as_chunks().0, lanes);
-            lanes.take::<N, false>(scalars, &value);
-            if !lanes.absolute_sum.iter().fold(true, |all, sum| all & sum.is_finite()) {
-                lanes = before;
-                lanes.take::<N, true>(scalars, &value);
+            look_ahead(block, BLOCK / 2..BLOCK);
+            let scalars = block.as_chunks().0;
+            if !lanes.take_all(scalars, &value) {
+                lanes.take_finite(scalars, &value);
                 count(scalars, &value, &mut tally);
             }
         }
@@ -153,12 +151,12 @@ impl Chunk<'_> {
     }
 
     fn extended(&self, want: Want) -> Tally {
-        let (mut tally, mut lanes) = (Tally::default(), Lanes::EMPTY);
+        let (mut tally, mut lanes) = (Tally::default(), Lanes::<lanes::Baseline>::new());
         let value = |bytes: [u8; 16]| Scalar::F80.read(&bytes);
         let scalars = self.bytes.as_chunks().0;
         count(scalars, &value, &mut tally);
         if want == Want::Fingerprint {
-            lanes.take::<16, true>(scalars, &value);
+            lanes.take_finite(scalars, &value);
             lanes.add_to(&mut tally);
             for (mut bytes, offset) in scalars.iter().copied().zip((self.offset..).step_by(16)) {
                 bytes[10..].fill(0);
@@ -171,9 +169,9 @@ impl Chunk<'_> {
 
 /// The CPU's own prefetching stops at the end of each page, and while a block is read again.
 #[inline(always)]
-fn look_ahead(_block: &[u8]) {
+fn look_ahead(_block: &[u8], _part: std::ops::Range<usize>) {
     #[cfg(target_arch = "x86_64")]
-    for line in 0..BLOCK / 64 {
+    for line in _part.start / 64.._part.end / 64 {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: a prefetch never faults.
         unsafe {
@@ -190,60 +188,26 @@ fn count<const N: usize>(scalars: &[[u8; N]], value: &impl Fn([u8; N]) -> f64, t
     }
 }
 
-#[derive(Clone, Copy)]
-struct Lanes {
-    min: [f64; LANES],
-    max: [f64; LANES],
-    sum: [f64; LANES],
-    absolute_sum: [f64; LANES],
-}
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
 
-impl Lanes {
-    const EMPTY: Self = Self {
-        min: [f64::INFINITY; LANES],
-        max: [f64::NEG_INFINITY; LANES],
-        sum: [0.0; LANES],
-        absolute_sum: [0.0; LANES],
-    };
-
-    #[inline(always)]
-    fn take<const N: usize, const ONLY_FINITE: bool>(
-        &mut self,
-        scalars: &[[u8; N]],
-        value: &impl Fn([u8; N]) -> f64,
-    ) {
-        let (rows, rest) = scalars.as_chunks::<LANES>();
-        for row in rows {
-            for (lane, bytes) in row.iter().enumerate() {
-                self.take_one::<ONLY_FINITE>(lane, value(*bytes));
+    #[test]
+    fn every_set_of_instructions_gives_the_same_tally() {
+        let noise =
+            (0..8992u32).map(|it| (it.wrapping_mul(it).wrapping_mul(0x9e37_79b9) >> 24) as u8);
+        for (mask, scalar) in [0xff, 0xbf].into_iter().flat_map(|it| Scalar::ALL.map(|of| (it, of)))
+        {
+            let bytes: Vec<_> = noise.clone().map(|it| it & mask).collect();
+            let chunk = Chunk { bytes: &bytes, offset: CHUNK, scalar };
+            for want in [Want::NonFinite, Want::Fingerprint] {
+                let expected = format!("{:?}", chunk.with::<lanes::Baseline>(want));
+                assert_eq!(format!("{:?}", chunk.scan(want)), expected);
+                if std::arch::is_x86_feature_detected!("avx2") {
+                    // SAFETY: the CPU has it.
+                    assert_eq!(format!("{:?}", unsafe { chunk.with_avx2(want) }), expected);
+                }
             }
-        }
-        if !rest.is_empty() {
-            // A copy, because lanes that are indexed at run time cannot stay in registers.
-            let mut copy = *self;
-            for (lane, bytes) in rest.iter().enumerate() {
-                copy.take_one::<ONLY_FINITE>(lane, value(*bytes));
-            }
-            *self = copy;
-        }
-    }
-
-    #[inline(always)]
-    fn take_one<const ONLY_FINITE: bool>(&mut self, lane: usize, value: f64) {
-        let counts = !ONLY_FINITE || value.is_finite();
-        self.min[lane] = if counts & (value < self.min[lane]) { value } else { self.min[lane] };
-        self.max[lane] = if counts & (value > self.max[lane]) { value } else { self.max[lane] };
-        let value = if counts { value } else { 0.0 };
-        self.sum[lane] += value;
-        self.absolute_sum[lane] += value.abs();
-    }
-
-    #[inline(always)]
-    fn add_to(self, tally: &mut Tally) {
-        for lane in 0..LANES {
-            let (min, max) = (self.min[lane], self.max[lane]);
-            let (sum, absolute_sum) = (self.sum[lane], self.absolute_sum[lane]);
-            tally.add(&Tally { min, max, sum, absolute_sum, ..Tally::default() });
         }
     }
 }

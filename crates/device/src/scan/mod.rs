@@ -3,12 +3,16 @@
 mod arithmetic;
 mod hash;
 mod host;
+mod lanes;
 mod scalar;
 mod threads;
+
+use std::collections::BTreeMap;
 
 pub use scalar::Scalar;
 
 use crate::memory::{Context, Place, Result};
+use crate::nvidia::{self, scan::Kernels};
 
 /// A run of scalars, aligned only as one of them is. It may be empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +26,10 @@ impl Piece {
     pub fn bytes(&self) -> u64 {
         self.count * self.scalar.size()
     }
+
+    pub(crate) fn bytes_to_read(&self, want: Want) -> u64 {
+        if want == Want::Fingerprint || self.scalar.is_float() { self.bytes() } else { 0 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +40,8 @@ pub enum Want {
 }
 
 /// The counts and the hash are the same everywhere. The statistics are over the finite values, and
-/// are summed in an order that is fixed for one kind of device.
+/// are summed in an order that is fixed for one kind of device. If `absolute_sum` overflows, both sums
+/// are infinity.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tally {
     pub nans: u64,
@@ -68,14 +77,13 @@ impl Tally {
             self.hash = self.hash.wrapping_add(hash::of_length(bytes));
             // Which zero a comparison keeps depends on the order; this makes both positive.
             (self.min, self.max) = (self.min + 0.0, self.max + 0.0);
+            // So does what an overflow leaves, which may even be a NaN.
+            if self.absolute_sum.is_infinite() {
+                self.sum = f64::INFINITY;
+            }
         }
         self
     }
-}
-
-/// Whether a scan has to read such scalars at all.
-fn is_read(scalar: Scalar, want: Want) -> bool {
-    want == Want::Fingerprint || scalar.is_float()
 }
 
 /// On the calling thread alone. Bytes after the last whole scalar are ignored.
@@ -93,11 +101,14 @@ pub fn value(bytes: &[u8], scalar: Scalar) -> f64 {
     arithmetic::quietly(|| scalar.read(bytes))
 }
 
-/// Keeps what makes the next scan quick. A forked child needs a new one.
+/// Keeps what makes the next scan quick. A forked child forgets it without dropping it, and makes a new one.
 #[derive(Default)]
 pub struct Scanner {
-    /// For a device that cannot scan its own memory.
+    /// `None` for a context in which they could not be loaded.
+    kernels: BTreeMap<nvidia::memory::Context, Option<Kernels>>,
+    /// For what a device cannot scan itself.
     copy: Vec<u8>,
+    copied_bytes: u64,
 }
 
 impl Scanner {
@@ -116,18 +127,49 @@ impl Scanner {
             let sums = match place {
                 // SAFETY: the caller's promise.
                 Place::Host => unsafe { on_host(pieces, want) },
-                Place::Device(context) => pieces
-                    .iter()
-                    .map(|it| self.by_copy(context, it, want))
-                    .collect::<Result<_>>()?,
+                // SAFETY: the caller's promise.
+                Place::Device(context) => unsafe { self.on_device(context, pieces, want) }?,
             };
             Ok(sums.into_iter().zip(pieces).map(|(sum, it)| sum.finish(it.bytes(), want)).collect())
         })
     }
 
+    /// How much has had to be copied from devices to be scanned.
+    pub fn copied_bytes(&self) -> u64 {
+        self.copied_bytes
+    }
+
+    /// # Safety
+    /// The pieces are readable.
+    unsafe fn on_device(
+        &mut self,
+        context: Context,
+        pieces: &[Piece],
+        want: Want,
+    ) -> Result<Vec<Tally>> {
+        let scanned = match self.kernels_in(context) {
+            // SAFETY: the caller's promise.
+            Some(kernels) => unsafe { kernels.scan(pieces, want) }?,
+            None => vec![None; pieces.len()],
+        };
+        let or_copied =
+            |(it, piece): (Option<_>, _)| it.map_or_else(|| self.by_copy(context, piece, want), Ok);
+        scanned.into_iter().zip(pieces).map(or_copied).collect()
+    }
+
+    fn kernels_in(&mut self, context: Context) -> Option<&mut Kernels> {
+        let Context::Cuda(context) = context else { return None };
+        let kernels = self.kernels.entry(context).or_insert_with(|| Kernels::load(context).ok());
+        if !kernels.as_ref()?.is_alive() {
+            *kernels = Kernels::load(context).ok();
+        }
+        kernels.as_mut()
+    }
+
     fn by_copy(&mut self, context: Context, piece: &Piece, want: Want) -> Result<Tally> {
         const AT_ONCE: usize = 16 * host::CHUNK;
-        let bytes = if is_read(piece.scalar, want) { piece.bytes() as usize } else { 0 };
+        let bytes = piece.bytes_to_read(want) as usize;
+        self.copied_bytes += bytes as u64;
         self.copy.resize(self.copy.len().max(bytes.min(AT_ONCE)), 0);
         let mut tally = Tally::default();
         for offset in (0..bytes).step_by(AT_ONCE) {
@@ -144,7 +186,7 @@ impl Scanner {
 unsafe fn on_host(pieces: &[Piece], want: Want) -> Vec<Tally> {
     let (mut chunks, mut total) = (Vec::new(), 0);
     for (index, piece) in pieces.iter().enumerate() {
-        if piece.count > 0 && is_read(piece.scalar, want) {
+        if piece.bytes_to_read(want) > 0 {
             // SAFETY: the caller's promise.
             let bytes =
                 unsafe { std::slice::from_raw_parts(piece.address as _, piece.bytes() as usize) };
@@ -169,6 +211,7 @@ pub unsafe fn clear(place: Place, address: u64, bytes: u64) -> Result<()> {
         match place {
             _ if bytes == 0 => {}
             Place::Host => std::ptr::write_bytes(address as *mut u8, 0, bytes as usize),
+            Place::Device(Context::Cuda(context)) => context.clear(address, bytes)?,
             Place::Device(context) => {
                 let zeros = vec![0u8; bytes.min(16 << 20) as usize];
                 for offset in (0..bytes).step_by(zeros.len()) {

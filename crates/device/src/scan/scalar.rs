@@ -1,6 +1,6 @@
 //! The kinds of number that arrays hold, and their values as doubles.
 
-/// A complex array is twice as many of these. `nvidia/scan.cu` numbers them in this order.
+/// A complex array is twice as many of these. `nvidia/scan/kernels.cu` numbers them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scalar {
     I8,
