@@ -2,7 +2,7 @@ import resource
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "known_views", "nan_hunts")
+pytest.register_assert_rewrite("divergences", "harness", "known_views", "nan_hunts")
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 

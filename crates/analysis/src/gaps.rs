@@ -33,6 +33,12 @@ pub fn no_source(end: End) -> Warning {
     Warning::new("no-source", message)
 }
 
+/// Whether a warning says that the figures leave something out.
+pub fn is_a_loss(code: &str) -> bool {
+    ["unreadable", "lost-events", "damaged-log", "log-on-scratch", "no-source"].contains(&code)
+        || explains_silence(code)
+}
+
 pub fn unreadable(why: &Error) -> Warning {
     Warning::new("unreadable", format!("Left out: {why}."))
 }

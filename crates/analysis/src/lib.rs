@@ -7,6 +7,7 @@ pub mod arrays;
 mod checks;
 pub mod clocks;
 mod crash;
+pub mod diff;
 mod distribution;
 mod energy;
 pub mod export;

@@ -32,6 +32,8 @@ enum Command {
     Report(commands::report::Arguments),
     /// List the arrays that were dumped, or show one
     Dump(commands::dump::Arguments),
+    /// Compare two recordings: their times, and where their arrays first differ
+    Diff(commands::diff::Arguments),
     /// Write a recording in another tool's format
     Export(commands::export::Arguments),
     /// Print the variables that attach the recorder without `run`
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => commands::run::run(arguments),
         Command::Report(arguments) => commands::report::run(arguments),
         Command::Dump(arguments) => commands::dump::run(arguments),
+        Command::Diff(arguments) => commands::diff::run(arguments),
         Command::Export(arguments) => commands::export::run(arguments),
         Command::Env(arguments) => commands::env::run(arguments),
         Command::Devices(arguments) => commands::devices::run(arguments),

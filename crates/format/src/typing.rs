@@ -6,6 +6,12 @@ use crate::element::{Element, Order};
 
 use crate::cpp::{demangle_type, template_arguments};
 
+/// Whether it was written as bytes for want of a type.
+pub fn is_untyped(array: &Stored) -> bool {
+    array.dtype == Element::Uint8
+        && array.cpp_type.as_deref().map_or(array.note.is_some(), |it| element(it).is_none())
+}
+
 /// The array as it is in the program. Its `file` is left for the writer to choose.
 pub fn of(array: &Found) -> Stored {
     let as_bytes = Stored {

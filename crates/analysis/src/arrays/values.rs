@@ -123,7 +123,7 @@ impl Reader {
         Ok(Summary { min, max, mean, nan_count: Some(nans), inf_count: Some(infinities) })
     }
 
-    fn read(&self, index: u64, into: &mut [u8]) -> Result<(), Error> {
+    pub(crate) fn read(&self, index: u64, into: &mut [u8]) -> Result<(), Error> {
         self.file
             .read_exact_at(into, self.start + index * self.element.size())
             .map_err(Error::at(&self.path))
@@ -131,7 +131,7 @@ impl Reader {
 }
 
 #[inline(always)]
-fn decode(element: Element, bytes: &[u8]) -> Value {
+pub(crate) fn decode(element: Element, bytes: &[u8]) -> Value {
     macro_rules! number {
         ($type:ty, $at:expr) => {
             <$type>::from_le_bytes(bytes[$at..].first_chunk().copied().unwrap_or_default()).into()

@@ -77,6 +77,14 @@ impl Catalog {
         self.sites.get(id.0 as usize).unwrap_or(&LOST)
     }
 
+    pub fn row_name(&self, site: &Site) -> String {
+        if site.kind == SiteKind::Copy {
+            let [from, from_space, to, to_space] = site.parts();
+            return format!("{from} ({from_space}) -> {to} ({to_space})");
+        }
+        self.construct(site).map_or_else(|| site.name(), |construct| construct.name())
+    }
+
     pub fn array_labels(&self) -> impl Iterator<Item = String> {
         self.sites
             .iter()

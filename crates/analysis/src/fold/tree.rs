@@ -283,13 +283,11 @@ impl<'a> Tree<'a> {
             SiteKind::Mpi => Kind::Mpi,
             _ => Kind::Region,
         };
-        let mut row = Row::new(site.name(), kind, site.context);
-        if let Some(construct) = self.catalog.construct(site) {
-            (row.name, row.location) = (construct.name(), construct.location());
-        }
+        let mut row = Row::new(self.catalog.row_name(site), kind, site.context);
+        row.location = self.catalog.construct(site).and_then(|construct| construct.location());
         if site.kind == SiteKind::Copy {
             let [from, from_space, to, to_space] = site.parts();
-            row.name = format!("{from} ({from_space}) -> {to} ({to_space})");
+
             row.copy = Some(Box::new(CopyEnds { from, from_space, to, to_space }));
         }
         let row =

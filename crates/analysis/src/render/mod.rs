@@ -3,6 +3,7 @@
 pub(crate) mod contexts;
 mod counters;
 mod crash;
+pub mod diff;
 pub mod dump;
 mod ending;
 mod energy;
@@ -23,7 +24,7 @@ use wakeline_format::text::{next_command, shell_word};
 use self::page::{BOLD, CAUTION, DIM, Page};
 use self::units::counted;
 use crate::job::by_rank;
-use crate::report::{Process, Report};
+use crate::report::{Process, Report, Warning};
 use crate::selection::Selection;
 
 /// With more processes than this, the rest get a line each.
@@ -36,7 +37,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
     if processes.is_empty() {
         page.line(BOLD, &command(&report.command));
         ending::of_run(&mut page, report);
-        warnings(&mut page, report);
+        warnings(&mut page, &report.warnings);
         energy::section(&mut page, Some(report), None, selection);
     }
     if let Some(job) = &report.job {
@@ -59,7 +60,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         folding(&mut page, process);
         if index == 0 {
             ending::of_run(&mut page, report);
-            warnings(&mut page, report);
+            warnings(&mut page, &report.warnings);
         }
         contexts::section(&mut page, process);
         time::rows(&mut page, process, selection);
@@ -113,7 +114,7 @@ pub fn summary(report: &Report, recording: &Path) -> String {
         gpu::usage(&mut page, process);
         memory::peak_line(&mut page, process);
         energy::total_line(&mut page, report);
-        warnings(&mut page, report);
+        warnings(&mut page, &report.warnings);
         if report.processes.iter().any(|process| !process.dumps.is_empty()) {
             page.command("The arrays:  ", &next_command("dump", recording));
         }
@@ -200,11 +201,11 @@ fn about(process: &Process) -> String {
     parts.into_iter().chain(sources).collect::<Vec<String>>().join(", ")
 }
 
-fn warnings(page: &mut Page, report: &Report) {
-    for warning in report.warnings.iter().take(WARNINGS_SHOWN) {
+fn warnings(page: &mut Page, warnings: &[Warning]) {
+    for warning in warnings.iter().take(WARNINGS_SHOWN) {
         page.paragraph(CAUTION, "Warning: ", &warning.message);
     }
-    if let Some(unlisted @ 1..) = report.warnings.len().checked_sub(WARNINGS_SHOWN) {
+    if let Some(unlisted @ 1..) = warnings.len().checked_sub(WARNINGS_SHOWN) {
         page.line(DIM, &format!("{} in --json", counted(unlisted as u64, "more warning")));
     }
 }

@@ -3,6 +3,7 @@
 pub mod counters;
 pub mod demo;
 pub mod devices;
+pub mod diff;
 pub mod doctor;
 pub mod dump;
 pub mod env;

@@ -37,7 +37,10 @@ pub unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *c
     let call = DriverCall { tracer, call, data: unsafe { &*data } };
     if thread::is_inside() {
         // The copies of a snapshot and the kernels of a check are not the program's work.
-        if call.data.callback_site == abi::API_ENTER && matches!(call.call.kind, Kind::Transfer(..) | Kind::Kernel) { lock(&tracer.operations).disown(call.data.correlation_id);
+        if call.data.callback_site == abi::API_ENTER
+            && matches!(call.call.kind, Kind::Transfer(..) | Kind::Kernel)
+        {
+            lock(&tracer.operations).disown(call.data.correlation_id);
         }
     } else if call.data.callback_site == abi::API_ENTER {
         enter(|thread| call.begin(thread));

@@ -1,0 +1,149 @@
+//! Dumps that two runs took at the same moment, array by array.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use wakeline_format::dump::{Index, Stored, When};
+use wakeline_format::element::Element;
+use wakeline_format::typing::is_untyped;
+
+pub use super::elements::{Errors, Largest};
+use super::fingerprints::{Omission, Omitted};
+use super::pairs::Pairs;
+use super::trail::is_kokkos_own;
+
+use crate::arrays::values::Reader;
+use crate::report::Warning;
+use crate::roster::Member;
+use crate::{Roster, gaps};
+
+#[derive(Serialize)]
+pub struct Moment {
+    pub rank: Option<u32>,
+    pub when: When,
+    pub kernel: Option<String>,
+    pub call: Option<u64>,
+    pub after: bool,
+    /// Those that differ come first.
+    pub arrays: Vec<Compared>,
+    pub not_compared: Vec<Omitted>,
+}
+
+#[derive(Serialize)]
+pub struct Compared {
+    pub label: String,
+    pub dtype: Element,
+    pub length: u64,
+    #[serde(flatten)]
+    pub errors: Errors,
+}
+
+type Dump = (Index, PathBuf);
+
+/// What the checks of both runs add to their dumps.
+#[derive(Clone, Copy)]
+struct Known<'a> {
+    were_checked: bool,
+    omitted: &'a [Omitted],
+}
+
+pub(super) fn compare(
+    runs: [&Roster; 2],
+    omitted: &[Omitted],
+    warnings: &mut Vec<Warning>,
+) -> Vec<Moment> {
+    let pairs = Pairs::among(runs, |member| !member.folder.dumps().is_empty());
+    let known = Known { were_checked: runs.iter().all(|run| run.run.wishes.checks.any()), omitted };
+    let mut moments = Vec::new();
+    for [a, b] in &pairs.both {
+        let (ours, mut theirs) = (dumps_of(a), dumps_of(b));
+        for dump in ours {
+            let moment = |it: &Index| (it.when, it.kernel.clone(), it.call, it.after);
+            if let Some(at) = theirs.iter().position(|other| moment(&other.0) == moment(&dump.0)) {
+                moments.push(Moment::of(a.rank, [dump, theirs.remove(at)], known, warnings));
+            }
+        }
+    }
+    if moments.is_empty() && !pairs.both.is_empty() {
+        let message = "Both runs have dumps, but not of the same moment, so those were not compared. \
+                       Record both with one --snapshot-after KERNEL:CALL.";
+        warnings.push(Warning::new("dumps-unmatched", message));
+    }
+    moments
+}
+
+/// In the order in which they were taken. The report has warned of any that cannot be read.
+fn dumps_of(member: &Member) -> Vec<Dump> {
+    let folders = member.folder.dumps();
+    let mut dumps: Vec<Dump> =
+        folders.iter().filter_map(|it| Some((it.index().ok()?, it.path().into()))).collect();
+    dumps.sort_by_key(|(index, _)| index.monotonic_ns);
+    dumps
+}
+
+impl Moment {
+    fn of(rank: Option<u32>, dumps: [Dump; 2], known: Known, warnings: &mut Vec<Warning>) -> Self {
+        let mut by_label = BTreeMap::<_, [Vec<&Stored>; 2]>::new();
+        for (side, (index, _)) in dumps.iter().enumerate() {
+            for array in index.arrays.iter().filter(|it| !is_kokkos_own(&it.label)) {
+                by_label.entry(&array.label).or_default()[side].push(array);
+            }
+        }
+        let (mut arrays, mut not_compared) = (Vec::new(), Vec::new());
+        for (label, [in_a, in_b]) in by_label {
+            for at in 0..in_a.len().max(in_b.len()) {
+                let errors = match (in_a.get(at), in_b.get(at)) {
+                    (Some(a), Some(b)) => obstacle(a, b, known).map_or_else(
+                        || {
+                            read([a, b], &dumps, known.were_checked).map_err(|why| {
+                                warnings.push(gaps::unreadable(&why));
+                                Omission::Unreadable
+                            })
+                        },
+                        Err,
+                    ),
+                    (Some(_), None) => Err(Omission::OnlyInA),
+                    (None, _) => Err(Omission::OnlyInB),
+                };
+                match errors {
+                    Ok(compared) => arrays.push(compared),
+                    Err(why) => not_compared.push(Omitted { label: label.clone(), why }),
+                }
+            }
+        }
+        arrays.sort_by_key(|it| it.errors.differing == 0);
+        let [(Index { when, kernel, call, after, .. }, _), _] = dumps;
+        Self { rank, when, kernel, call, after, arrays, not_compared }
+    }
+}
+
+fn obstacle(a: &Stored, b: &Stored, known: Known) -> Option<Omission> {
+    let had_no_type = |it: &Omitted| it.why == Omission::UnknownType && it.label == a.label;
+    if is_untyped(a)
+        || is_untyped(b)
+        || a.dtype == Element::Uint8 && known.omitted.iter().any(had_no_type)
+    {
+        Some(Omission::UnknownType)
+    } else if (a.dtype, &a.shape) != (b.dtype, &b.shape) || a.shape.len() > 1 && a.order != b.order
+    {
+        Some(Omission::DifferentForm)
+    } else {
+        (!a.whole || !b.whole).then_some(Omission::NotWhole)
+    }
+}
+
+fn read(
+    [a, b]: [&Stored; 2],
+    dumps: &[Dump; 2],
+    were_checked: bool,
+) -> Result<Compared, wakeline_format::Error> {
+    let readers =
+        [Reader::open(&dumps[0].1.join(&a.file), a)?, Reader::open(&dumps[1].1.join(&b.file), b)?];
+    let length = readers[0].length;
+    // Checks tell padding from data: it is never written.
+    let sure = if were_checked { length } else { length.saturating_sub(a.padding.max(b.padding)) };
+    let is_garbage = |index| a.unwritten.contains(&index) && b.unwritten.contains(&index);
+    let errors = Errors::between(&readers, a.dtype, sure, is_garbage)?;
+    Ok(Compared { label: a.label.clone(), dtype: a.dtype, length, errors })
+}

@@ -1,0 +1,104 @@
+//! Two recordings side by side, as `diff --json` prints them. `docs/diverge.md` explains the fields.
+
+mod advice;
+mod contents;
+pub mod dumps;
+mod elements;
+pub mod fingerprints;
+mod lockstep;
+mod pairs;
+pub mod rows;
+mod scalar;
+mod trail;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use self::advice::Advice;
+pub use self::contents::Statistics;
+use self::dumps::Moment;
+use self::fingerprints::Fingerprints;
+use self::rows::RowChange;
+use crate::report::{End, Report, Warning};
+use crate::{Roster, Scope, gaps};
+
+/// What the two runs are called, in the order of every array of two.
+pub const SIDES: [&str; 2] = ["A", "B"];
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Compare statistics to within this share of their size, in place of hashes.
+    pub tolerance: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub schema: u32,
+    pub a: Side,
+    pub b: Side,
+    pub warnings: Vec<Warning>,
+    /// The largest change first.
+    pub rows: Vec<RowChange>,
+    #[serde(flatten)]
+    pub fingerprints: Fingerprints,
+    pub dumps: Vec<Moment>,
+    #[serde(flatten)]
+    pub advice: Advice,
+}
+
+#[derive(Serialize)]
+pub struct Side {
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub command: Vec<String>,
+    pub end: End,
+    /// Whether its times include the fences and scans of checks.
+    pub was_checked: bool,
+}
+
+impl Diff {
+    pub fn of(runs: [&Roster; 2], options: Options) -> Self {
+        let reports = runs.map(|run| run.analyse(Scope::default()));
+        let mut warnings = Vec::new();
+        for (side, report) in SIDES.iter().zip(&reports) {
+            let losses = report.warnings.iter().filter(|it| gaps::is_a_loss(&it.code));
+            warnings
+                .extend(losses.map(|it| Warning::new(&it.code, format!("{side}: {}", it.message))));
+        }
+        let fingerprints = Fingerprints::compare(runs, options, &mut warnings);
+        let dumps = dumps::compare(runs, &fingerprints.not_compared, &mut warnings);
+        let [a, b] = [0, 1].map(|side| Side::of(runs[side], &reports[side]));
+        let advice = Advice::of(runs, [&a, &b], &fingerprints, &dumps);
+        Self {
+            schema: 1,
+            a,
+            b,
+            warnings,
+            rows: rows::compare(&reports),
+            fingerprints,
+            dumps,
+            advice,
+        }
+    }
+
+    /// Whether the command ends with status 1.
+    pub fn fails(&self) -> bool {
+        self.fingerprints.first_divergence.is_some()
+    }
+}
+
+impl Side {
+    fn of(run: &Roster, report: &Report) -> Self {
+        let command = match report.processes.first() {
+            Some(process) if report.command.is_empty() => &process.command,
+            _ => &report.command,
+        };
+        Self {
+            path: run.recording.root().into(),
+            command: command.clone(),
+            end: report.end,
+            was_checked: run.run.wishes.checks.any(),
+        }
+    }
+}

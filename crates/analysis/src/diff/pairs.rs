@@ -1,0 +1,36 @@
+//! Which process of one run is which of the other: by rank, and then by the order of their starts.
+
+use std::collections::BTreeMap;
+
+use crate::roster::Member;
+use crate::{Roster, parallel};
+
+#[derive(Default)]
+pub struct Pairs<'a> {
+    pub both: Vec<[&'a Member; 2]>,
+    /// For each run, those that the other lacks.
+    pub alone: [Vec<&'a Member>; 2],
+}
+
+impl<'a> Pairs<'a> {
+    /// Only among those that take part, so that a script around one run's program shifts nothing.
+    pub fn among(
+        runs: [&'a Roster; 2],
+        takes_part: impl Fn(&Member) -> bool + Send + Sync,
+    ) -> Self {
+        let mut by_rank = BTreeMap::<_, [Vec<_>; 2]>::new();
+        for (side, run) in runs.iter().enumerate() {
+            let members = run.members.iter().zip(parallel::map(&run.members, &takes_part));
+            for (member, _) in members.filter(|(_, takes_part)| *takes_part) {
+                by_rank.entry(member.rank).or_default()[side].push(member);
+            }
+        }
+        let mut pairs = Self::default();
+        for [a, b] in by_rank.into_values() {
+            pairs.both.extend(a.iter().zip(&b).map(|(a, b)| [*a, *b]));
+            pairs.alone[0].extend(a.iter().skip(b.len()));
+            pairs.alone[1].extend(b.iter().skip(a.len()));
+        }
+        pairs
+    }
+}

@@ -1,0 +1,44 @@
+//! Each row's time in the two runs.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::report::{Kind, Report};
+
+/// Its own wall time and its calls, added up over the processes. A run without the row has 0.
+#[derive(Serialize)]
+pub struct RowChange {
+    pub name: String,
+    pub kind: Kind,
+    pub context: u32,
+    pub a_ns: u64,
+    pub b_ns: u64,
+    pub a_count: u64,
+    pub b_count: u64,
+}
+
+pub(super) fn compare(reports: &[Report; 2]) -> Vec<RowChange> {
+    let mut totals = BTreeMap::<_, [(u64, u64); 2]>::new();
+    for (side, report) in reports.iter().enumerate() {
+        for row in report.processes.iter().flat_map(|process| &process.rows) {
+            let (ns, count) =
+                &mut totals.entry((&row.name, row.kind, row.context)).or_default()[side];
+            (*ns, *count) = (ns.saturating_add(row.wall_ns), count.saturating_add(row.count));
+        }
+    }
+    let mut rows: Vec<_> = (totals.into_iter())
+        .map(|((name, kind, context), [(a_ns, a_count), (b_ns, b_count)])| RowChange {
+            name: name.clone(),
+            kind,
+            context,
+            a_ns,
+            b_ns,
+            a_count,
+            b_count,
+        })
+        .collect();
+    rows.sort_by_key(|row| Reverse(row.a_ns.abs_diff(row.b_ns)));
+    rows
+}
