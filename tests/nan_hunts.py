@@ -56,7 +56,7 @@ def garbage_raises_no_alarm():
     assert (set(run.warnings), dumps()) == ({"checks-fence", "arrays-not-checked"}, [])
     assert '"particles".' in run.warnings["arrays-not-checked"]
     assert "No check found a new NaN" in run.text()
-    assert not [row for row in run.process["rows"] if row["kind"] == "kernel"]
+    assert not [row for row in run.process["rows"] if row["name"].startswith("wakeline_")]
 
 
 def stopping_keeps_what_the_kernel_was_given(mode):

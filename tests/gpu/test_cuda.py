@@ -74,7 +74,9 @@ def test_a_fault_is_named_and_earlier_kernels_are_kept(program):
     run = record(program, "fault")
     assert run.result.returncode == -signal.SIGABRT
     assert run.process["gpu_fault"]["error"] == "CUDA_ERROR_ILLEGAL_ADDRESS"
-    assert run.process["gpu_fault"]["kernels"] == ["other(int)", "poke(int*)", "spin(int)"]
+    # The first is cleared if its record happens to be fetched before the fault.
+    suspects = ["other(int)", "poke(int*)", "spin(int)"]
+    assert run.process["gpu_fault"]["kernels"] in (suspects, suspects[1:])
     assert run.process["open"] == ["doomed"]
     assert run.row("tiny()")["count"] == 500
     untimed = 503 - sum(row["gpu"]["operations"] for row in run.rows("kernel") if row["gpu"])

@@ -118,7 +118,9 @@ impl Process {
     pub fn add_version(&self, name: &str, version: &str) {
         // Each private copy of a runtime says the same again.
         if lock(&self.metadata).versions.get(name).is_none_or(|known| known != version) {
-            self.change_metadata(|metadata| _ = metadata.versions.insert(name.into(), version.into()));
+            self.change_metadata(|metadata| {
+                _ = metadata.versions.insert(name.into(), version.into())
+            });
         }
     }
 
