@@ -28,7 +28,7 @@ pub fn put_on(
 
     let message = "Checking arrays waits for the devices after each kernel, so these times are not the program's own.";
     let mut warnings = Vec::from_iter(has_looked.then(|| Warning::new("checks-fence", message)));
-    if !process.nan_checked && !(checks.fingerprint && has_any(|_| true)) {
+    if !(process.nan_checked || checks.fingerprint && has_any(|_| true)) {
         let message = match has_looked {
             true => {
                 "Nothing was checked: no selected array was of a known floating-point type. Name your own with \

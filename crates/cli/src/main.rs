@@ -27,7 +27,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Record a program, and end as it ended
-    Run(commands::run::Arguments),
+    Run(Box<commands::run::Arguments>),
     /// Show where time and memory went, and how the program ended
     Report(commands::report::Arguments),
     /// List the arrays that were dumped, or show one
@@ -73,7 +73,7 @@ fn main() -> ExitCode {
         }
     };
     let outcome = match arguments.command {
-        Command::Run(arguments) => commands::run::run(arguments),
+        Command::Run(arguments) => commands::run::run(*arguments),
         Command::Report(arguments) => commands::report::run(arguments),
         Command::Dump(arguments) => commands::dump::run(arguments),
         Command::Diff(arguments) => commands::diff::run(arguments),
