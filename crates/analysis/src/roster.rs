@@ -186,7 +186,7 @@ impl Roster {
     }
 
     /// On `CLOCK_MONOTONIC`. A process whose end nobody saw may have lived to the last sample.
-    fn life(&self, member: &Member) -> Range<u64> {
+    pub(crate) fn life(&self, member: &Member) -> Range<u64> {
         let header_of = |folder: &ProcessFolder| read_header(&folder.log_path());
         // A second try, in case the log has just been compressed.
         let Some(header) = header_of(&member.folder).or_else(|| header_of(&member.folder)) else {

@@ -4,6 +4,7 @@
 //! among the recorded processes that are alive and use that sensor's device.
 
 mod meter;
+mod power;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
