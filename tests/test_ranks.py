@@ -32,6 +32,13 @@ def test_the_merged_rows_are_those_of_the_ranks_and_name_the_slow_one():
     assert (counts["solve"], counts["output"]) == ((4, 4), (1, 1))
     assert (merged["holding_up"]["name"], merged["holding_up"]["max_rank"]) == ("solve", 2)
     assert (merged["size"], merged["missing"], merged["first_failed"]) == (4, [], None)
+    (finding,) = run.report["findings"]
+    assert (finding["code"], finding["rows"], finding["ranks"]) == (
+        "rank-imbalance",
+        ["solve"],
+        [[2, 2]],
+    )
+    assert record(*job("plain", 2), into="even").report["findings"] == []
     for text in run.text(), run.result.stderr:
         assert text.count("4 ranks exited normally.") == 1
         assert "longer on rank 2" in words(text)

@@ -75,6 +75,16 @@ int main(int argc, char** argv) {
         double_roctx("roctxRangeStop", range);
         SAY("done");
     }
+    // With a second argument, these are mended.
+    MODE("gpu-idle") for (int step = 0; step < 5; ++step) {
+        launch("solve", 60);
+        if (argc == 2) hipDeviceSynchronize();
+        wakeline_push("prepare"), usleep(40000), wakeline_pop(), hipDeviceSynchronize();
+    }
+    MODE("needless-fences") {
+        for (int step = 0; step < 2000; ++step) launch("solve", 0.05), argc == 2 && hipDeviceSynchronize();
+        hipDeviceSynchronize();
+    }
     MODE("killed") launch("early", 1), usleep(500000), raise(SIGKILL);
     MODE("replay") {
         std::ifstream in(argv[2]);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::report::{End, Kind, Process};
 use crate::summary::Share;
@@ -31,7 +31,7 @@ pub struct Job {
 }
 
 /// Ascending runs, each as its first and last rank.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ranks(pub Vec<(u32, u32)>);
 
 #[derive(Debug, Serialize)]
@@ -256,7 +256,7 @@ impl Ranks {
         runs
     }
 
-    fn push(&mut self, rank: u32) {
+    pub(crate) fn push(&mut self, rank: u32) {
         match self.0.last_mut() {
             Some((_, last)) if last.checked_add(1) == Some(rank) => *last = rank,
             _ => self.0.push((rank, rank)),

@@ -11,6 +11,7 @@ pub mod diff;
 mod distribution;
 mod energy;
 pub mod export;
+pub mod findings;
 mod fold;
 mod gaps;
 pub mod job;

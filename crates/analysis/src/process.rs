@@ -15,7 +15,7 @@ use crate::report::{Crash, DumpBrief, End, Kind, Process, Warning};
 use crate::roster::{Member, Roster};
 use crate::summary::{Outline, Stored};
 use crate::wishes::Met;
-use crate::{arrays, checks, crash, fold, gaps};
+use crate::{arrays, checks, crash, findings, fold, gaps};
 
 /// A wait for folds that is more than this share of the wall time gets a warning.
 const NOTICEABLE_WAIT: u64 = 100;
@@ -101,7 +101,8 @@ pub fn from_log(
             .samples()
             .usage(process.pid, log.header.start.monotonic_ns);
         let (clock, met) = (Readings::of(log, &catalog), Met::by(&process, &catalog, &roster.run));
-        (Outline { warnings, clock, met, ..Outline::of(&process) }, process)
+        let findings = findings::of_process(&process, log, &catalog, &roster.run.wishes.checks);
+        (Outline { warnings, clock, met, findings, ..Outline::of(&process) }, process)
     })
 }
 

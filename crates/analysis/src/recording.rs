@@ -10,6 +10,7 @@ use wakeline_format::telemetry;
 
 use crate::clocks::{Evidence, HostClock};
 use crate::energy::{self, Consumer, Gpus, Telemetry};
+use crate::findings::Findings;
 use crate::job::{Job, Ranks, Tallies};
 use crate::report::{End, Process, Report, SensorEnergy, Warning};
 use crate::roster::{Member, Roster};
@@ -47,6 +48,7 @@ struct Gathered<'a> {
     tallies: Tallies,
     clocks: Vec<Evidence>,
     met: Met,
+    findings: Findings,
 }
 
 impl Roster {
@@ -58,8 +60,16 @@ impl Roster {
         };
         let chosen: Vec<_> = self.members.iter().filter(is_chosen).collect();
         let in_full = !scope.is_for_text || chosen.len() <= FEW;
-        let Gathered { mut processes, origins, warnings: of_members, tallies, clocks, met, .. } =
-            self.gather(&chosen, scope, in_full);
+        let Gathered {
+            mut processes,
+            origins,
+            warnings: of_members,
+            tallies,
+            clocks,
+            met,
+            findings,
+            ..
+        } = self.gather(&chosen, scope, in_full);
         let clocks = self.align(&clocks, &mut processes, &origins);
         let job = Job::of(&processes, tallies);
 
@@ -91,7 +101,7 @@ impl Roster {
             command,
             end,
             warnings,
-            findings: Vec::new(),
+            findings: findings.ranked(job.as_ref()),
             energy,
             job,
             clocks,
@@ -267,6 +277,7 @@ impl<'a> Gathered<'a> {
         let mut outline = outline.map_err(|warning| self.warn(member, warning)).ok()?;
         let process = std::mem::take(&mut outline.process);
         outline.warnings.drain(..).for_each(|warning| self.warn(member, warning));
+        self.findings.add(std::mem::take(&mut outline.findings), member.rank);
         self.met.merge(std::mem::take(&mut outline.met));
         self.clocks[member.machine].add_life(
             outline.clock.start_ns,

@@ -13,6 +13,7 @@ use wakeline_format::log::record;
 pub use wakeline_format::metadata::{End, Warning};
 
 use crate::clocks::HostClock;
+use crate::findings::Finding;
 use crate::job::Job;
 
 #[derive(Debug, Serialize)]
@@ -22,7 +23,7 @@ pub struct Report {
     /// How the launcher's own child ended, which may be a script around the recorded processes.
     pub end: End,
     pub warnings: Vec<Warning>,
-    pub findings: Vec<Warning>,
+    pub findings: Vec<Finding>,
     pub energy: Option<Energy>,
     pub job: Option<Job>,
     /// Of each host, if there are several.
@@ -146,6 +147,8 @@ pub struct Row {
     pub exposed_ns: u64,
     pub stall_ns: u64,
     pub hidden_ns: u64,
+    /// The part of its wall time that lay between two device operations.
+    pub gpu_idle_ns: u64,
     pub device_ns: Option<u64>,
     /// With that of the rows nested in this one.
     pub device_total_ns: Option<u64>,
@@ -409,6 +412,9 @@ pub struct Space {
     pub live_bytes: u64,
     pub at_peak: Vec<Holding>,
     pub live: Vec<Holding>,
+    /// The labels that were freed most often, with how often and how much in all.
+    #[serde(default)]
+    pub freed: Vec<Holding>,
 }
 
 /// All allocations with one label.

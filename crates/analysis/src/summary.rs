@@ -13,6 +13,7 @@ use wakeline_format::folder::ProcessFolder;
 use wakeline_format::{Error, json};
 
 use crate::clocks::Readings;
+use crate::findings::Finding;
 use crate::fold::checkpoint::Checkpoint;
 use crate::report::{Kind, Process, Warning};
 use crate::wishes::Met;
@@ -31,6 +32,7 @@ pub struct Outline {
     pub warnings: Vec<Warning>,
     pub clock: Readings,
     pub met: Met,
+    pub findings: Vec<Finding>,
 }
 
 /// A row's name, kind, count, wall time and bytes, over all contexts.

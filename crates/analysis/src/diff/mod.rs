@@ -5,10 +5,13 @@ mod contents;
 pub mod dumps;
 mod elements;
 pub mod fingerprints;
+pub mod gates;
 mod lockstep;
 mod pairs;
 pub mod rows;
 mod scalar;
+pub mod setting;
+pub mod totals;
 mod trail;
 
 use std::path::PathBuf;
@@ -19,7 +22,10 @@ pub use self::advice::Advice;
 pub use self::contents::Statistics;
 use self::dumps::Moment;
 use self::fingerprints::Fingerprints;
+use self::gates::{Gate, Limits};
 use self::rows::RowChange;
+use self::setting::Difference;
+use self::totals::MemoryChange;
 use crate::report::{End, Report, Warning};
 use crate::{Roster, Scope, gaps};
 
@@ -30,6 +36,7 @@ pub const SIDES: [&str; 2] = ["A", "B"];
 pub struct Options {
     /// Compare statistics to within this share of their size, in place of hashes.
     pub tolerance: Option<f64>,
+    pub limits: Limits,
 }
 
 #[derive(Serialize)]
@@ -40,6 +47,9 @@ pub struct Diff {
     pub warnings: Vec<Warning>,
     /// The largest change first.
     pub rows: Vec<RowChange>,
+    pub memory: Vec<MemoryChange>,
+    pub metadata: Vec<Difference>,
+    pub gates: Vec<Gate>,
     #[serde(flatten)]
     pub fingerprints: Fingerprints,
     pub dumps: Vec<Moment>,
@@ -53,6 +63,9 @@ pub struct Side {
     pub path: PathBuf,
     pub command: Vec<String>,
     pub end: End,
+    /// From the first process's start to the last one's end.
+    pub wall_ns: u64,
+    pub energy_j: Option<f64>,
     /// Whether its times include the fences and scans of checks.
     pub was_checked: bool,
 }
@@ -70,12 +83,20 @@ impl Diff {
         let dumps = dumps::compare(runs, &fingerprints.not_compared, &mut warnings);
         let [a, b] = [0, 1].map(|side| Side::of(runs[side], &reports[side]));
         let advice = Advice::of(runs, [&a, &b], &fingerprints, &dumps);
+        let (rows, memory) = (rows::compare(&reports), totals::memory(&reports));
+        let (metadata, gates) = (
+            setting::compare(runs, &reports),
+            gates::judge(options.limits, [&a, &b], &rows, &memory),
+        );
         Self {
             schema: 1,
             a,
             b,
             warnings,
-            rows: rows::compare(&reports),
+            rows,
+            memory,
+            metadata,
+            gates,
             fingerprints,
             dumps,
             advice,
@@ -84,7 +105,7 @@ impl Diff {
 
     /// Whether the command ends with status 1.
     pub fn fails(&self) -> bool {
-        self.fingerprints.first_divergence.is_some()
+        self.fingerprints.first_divergence.is_some() || self.gates.iter().any(|gate| !gate.passed)
     }
 }
 
@@ -98,6 +119,13 @@ impl Side {
             path: run.recording.root().into(),
             command: command.clone(),
             end: report.end,
+            wall_ns: report
+                .processes
+                .iter()
+                .map(|it| it.start_ns.saturating_add(it.wall_ns))
+                .max()
+                .unwrap_or(0),
+            energy_j: report.energy.as_ref().and_then(|it| it.energy_j),
             was_checked: run.run.wishes.checks.any(),
         }
     }

@@ -17,6 +17,15 @@ pub struct RowChange {
     pub b_ns: u64,
     pub a_count: u64,
     pub b_count: u64,
+    pub status: Status,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Both,
+    New,
+    Vanished,
 }
 
 pub(super) fn compare(reports: &[Report; 2]) -> Vec<RowChange> {
@@ -37,6 +46,11 @@ pub(super) fn compare(reports: &[Report; 2]) -> Vec<RowChange> {
             b_ns,
             a_count,
             b_count,
+            status: match (a_ns > 0 || a_count > 0, b_ns > 0 || b_count > 0) {
+                (false, true) => Status::New,
+                (true, false) => Status::Vanished,
+                _ => Status::Both,
+            },
         })
         .collect();
     rows.sort_by_key(|row| Reverse(row.a_ns.abs_diff(row.b_ns)));

@@ -15,6 +15,8 @@ use super::tree::Tree;
 use crate::report::{Holding, Space};
 use crate::timeline::Event;
 
+const FREED_KEPT: usize = 16;
+
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Held {
     bytes: u64,
@@ -29,6 +31,7 @@ struct Label {
     /// What it held at the peak with the number `saved_for`.
     saved: Held,
     saved_for: u64,
+    freed: Held,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -85,6 +88,12 @@ impl Ledger {
             *held =
                 Held { bytes: held.bytes.saturating_sub(allocation.bytes), count: held.count - 1 };
             space.live_bytes = space.live_bytes.saturating_sub(allocation.bytes);
+            if let Some(Label { freed, .. }) = self.labels.get_mut(&allocation.site) {
+                *freed = Held {
+                    bytes: freed.bytes.saturating_add(allocation.bytes),
+                    count: freed.count + 1,
+                };
+            }
         }
     }
 
@@ -111,12 +120,20 @@ impl Ledger {
                             live_bytes: 0,
                             at_peak,
                             live,
+                            freed: Vec::new(),
                         },
                         0,
                     ));
                     self.spaces.len() - 1
                 });
-            Label { name, space, now: Held::default(), saved: Held::default(), saved_for: 0 }
+            Label {
+                name,
+                space,
+                now: Held::default(),
+                saved: Held::default(),
+                saved_for: 0,
+                freed: Held::default(),
+            }
         });
         let space = &mut self.spaces[label.space];
         if label.saved_for != space.1 {
@@ -129,7 +146,11 @@ impl Ledger {
         for label in self.labels.into_values() {
             let (space, peak_number) = &mut self.spaces[label.space];
             let at_peak = if label.saved_for == *peak_number { label.saved } else { label.now };
-            for (list, held) in [(&mut space.at_peak, at_peak), (&mut space.live, label.now)] {
+            for (list, held) in [
+                (&mut space.at_peak, at_peak),
+                (&mut space.live, label.now),
+                (&mut space.freed, label.freed),
+            ] {
                 if held.count > 0 {
                     list.push(Holding {
                         label: label.name.clone(),
@@ -142,6 +163,10 @@ impl Ledger {
         let mut spaces: Vec<_> = self.spaces.into_iter().map(|(space, _)| space).collect();
         for list in spaces.iter_mut().flat_map(|space| [&mut space.at_peak, &mut space.live]) {
             list.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.label.cmp(&b.label)));
+        }
+        for Space { freed, .. } in &mut spaces {
+            freed.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.label.cmp(&b.label)));
+            freed.truncate(FREED_KEPT);
         }
         spaces.sort_by_key(|space| Reverse(space.peak_bytes));
         spaces

@@ -103,7 +103,7 @@ pub fn fold<'a>(
     gpus.extend(untraced);
     transfers.extend(untraced_transfers);
     log.streams(Role::Device).for_each(|stream| counts::add_late(log, &stream.chunks, &mut tree));
-    let (rows, tree) = totals::add_up(tree, &sweep.meter);
+    let (rows, tree) = totals::add_up(tree, &sweep);
     let process = Process {
         host: metadata.host.clone(),
         pid: metadata.identity.pid,

@@ -83,6 +83,8 @@ impl Wait {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sweep {
     pub now: u64,
+    /// How many have started.
+    pub operations: u64,
     running: Vec<Running>,
     #[serde(skip)]
     pub meter: Meter,
@@ -92,6 +94,7 @@ pub struct Sweep {
 impl Sweep {
     /// The sweep must have advanced to the operation's start.
     pub fn start(&mut self, operation: Running) {
+        self.operations += 1;
         if operation.end > self.now {
             self.running.push(operation);
         }
@@ -116,6 +119,9 @@ impl Sweep {
                 Joules::default()
             };
             charge_thread(tree, position, until - self.now, energy);
+            if self.operations > 0 {
+                tree.node(position.node).idle.add(until - self.now, self.operations);
+            }
             self.now = until;
         }
     }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::catalog::Catalog;
+use super::sweep::Sweep;
 use super::tree::{self, ROOT, Tree};
 use crate::energy::Meter;
 use crate::report::{Context, Kind, LaunchShape, Node, Row, RowOnGpu, Timing};
@@ -15,7 +16,7 @@ struct Subtree {
     device: Option<u64>,
 }
 
-pub fn add_up(tree: Tree, meter: &Meter) -> (Vec<Row>, Vec<Node>) {
+pub fn add_up(tree: Tree, Sweep { meter, operations, .. }: &Sweep) -> (Vec<Row>, Vec<Node>) {
     let mut subtrees: Vec<_> =
         tree.nodes.iter().map(|node| Subtree { wall: node.wall(), device: node.device }).collect();
     let mut children = vec![Vec::new(); tree.nodes.len()];
@@ -55,6 +56,7 @@ pub fn add_up(tree: Tree, meter: &Meter) -> (Vec<Row>, Vec<Node>) {
         let row = &mut rows[row_index];
         add_node(row, node);
         add_energy(row, node, meter);
+        row.gpu_idle_ns += node.idle.ns(*operations);
         if depths[row_index] == 0 {
             row.device_total_ns = sum(row.device_total_ns, subtree.device);
         }
@@ -156,6 +158,7 @@ fn empty_row(tree: &Tree, row: &tree::Row) -> Row {
         exposed_ns: 0,
         stall_ns: 0,
         hidden_ns: 0,
+        gpu_idle_ns: 0,
         device_ns: None,
         device_total_ns: None,
         bytes: row.bytes,

@@ -79,6 +79,31 @@ pub struct Node {
     pub energy: Joules,
     /// What the GPUs drew while its operations ran.
     pub device_energy: f64,
+    pub idle: Idle,
+}
+
+/// Wall time between two device operations. What follows the last one does not count, so time is held
+/// back until another has started.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Idle {
+    ns: u64,
+    held: u64,
+    held_since: u64,
+}
+
+impl Idle {
+    /// `operations` is how many have started so far.
+    pub fn add(&mut self, ns: u64, operations: u64) {
+        if std::mem::replace(&mut self.held_since, operations) != operations {
+            self.ns += std::mem::take(&mut self.held);
+        }
+        self.held += ns;
+    }
+
+    pub fn ns(mut self, operations: u64) -> u64 {
+        self.add(0, operations);
+        self.ns
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -114,6 +139,7 @@ impl Node {
             device: None,
             energy: Joules::default(),
             device_energy: 0.0,
+            idle: Idle::default(),
         }
     }
 

@@ -3,25 +3,24 @@
 use wakeline_format::text::shown;
 
 use super::page::{BAD, BOLD, CAUTION, DIM, PLAIN, Page, Table, brief};
-use super::units::{count, counted, time};
+use super::units::{count, counted};
 use crate::arrays::values::Value;
 use crate::diff::dumps::{Largest, Moment};
 use crate::diff::fingerprints::{Divergence, Fingerprints, How, Omission, Omitted, Place};
 use crate::diff::{Diff, SIDES, Statistics};
 use crate::job::Ranks;
 
-const ROWS_SHOWN: usize = 10;
 const NAMES_SHOWN: usize = 8;
 const MOMENTS_SHOWN: usize = 8;
 
-pub fn text(diff: &Diff) -> String {
+pub fn text(diff: &Diff, top: usize) -> String {
     let mut page = Page::default();
     for (name, side) in SIDES.iter().zip([&diff.a, &diff.b]) {
         let about = format!("{}  ({})", shown(&side.path), super::command(&side.command));
         page.labelled_line(BOLD, &format!("{name}: "), &about);
     }
     super::warnings(&mut page, &diff.warnings);
-    times(&mut page, diff);
+    super::changes::text(&mut page, diff, top);
     fingerprints(&mut page, &diff.fingerprints);
     let mut moments: Vec<_> = diff.dumps.iter().collect();
     moments.sort_by_key(|moment| moment.arrays.iter().all(|it| it.errors.differing == 0));
@@ -44,26 +43,8 @@ pub fn text(diff: &Diff) -> String {
             commands.iter().for_each(|command| page.command("  ", command));
         }
     }
+    super::changes::verdicts(&mut page, diff);
     page.finish()
-}
-
-fn times(page: &mut Page, diff: &Diff) {
-    let mut table = Table::new(&["name", "<kind", "context", "A", "B", "change"]);
-    let has_contexts = diff.rows.iter().any(|row| row.context > 0);
-    table.rows(&diff.rows, ROWS_SHOWN, |row| {
-        let sign = if row.b_ns < row.a_ns { "-" } else { "+" };
-        let context = if has_contexts { row.context.to_string() } else { String::new() };
-        let change = format!("{sign}{}", time(row.a_ns.abs_diff(row.b_ns)));
-        (
-            &row.name,
-            vec![<&str>::from(row.kind).into(), context, time(row.a_ns), time(row.b_ns), change],
-        )
-    });
-    let remark = match diff.a.was_checked || diff.b.was_checked {
-        true => "arrays were checked, so these times are not the program's own",
-        false => "each row's own wall time, the largest change first",
-    };
-    page.section("Time", remark, &table);
 }
 
 fn fingerprints(page: &mut Page, all: &Fingerprints) {

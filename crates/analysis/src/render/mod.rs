@@ -1,5 +1,6 @@
 //! The report as text.
 
+pub mod changes;
 pub(crate) mod contexts;
 mod counters;
 mod crash;
@@ -7,6 +8,7 @@ pub mod diff;
 pub mod dump;
 mod ending;
 mod energy;
+mod findings;
 mod gpu;
 mod job;
 mod memory;
@@ -44,6 +46,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         page.line(BOLD, &command(&report.command));
         job::overview(&mut page, job);
         job::clocks(&mut page, &report.clocks);
+        findings::section(&mut page, report);
         job::rows(&mut page, job, selection);
         page.heading("One rank in full", "choose another with --rank");
     }
@@ -61,6 +64,9 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         if index == 0 {
             ending::of_run(&mut page, report);
             warnings(&mut page, &report.warnings);
+        }
+        if index == 0 && report.job.is_none() {
+            findings::section(&mut page, report);
         }
         contexts::section(&mut page, process);
         time::rows(&mut page, process, selection);
@@ -114,6 +120,7 @@ pub fn summary(report: &Report, recording: &Path) -> String {
         gpu::usage(&mut page, process);
         memory::peak_line(&mut page, process);
         energy::total_line(&mut page, report);
+        findings::line(&mut page, report);
         warnings(&mut page, &report.warnings);
         if report.processes.iter().any(|process| !process.dumps.is_empty()) {
             page.command("The arrays:  ", &next_command("dump", recording));

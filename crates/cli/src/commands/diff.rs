@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use wakeline_analysis::diff::gates::Limits;
 use wakeline_analysis::diff::{Diff, Options};
 use wakeline_analysis::{Roster, render};
 use wakeline_format::folder::Recording;
@@ -24,6 +25,23 @@ pub struct Arguments {
     /// Compare the arrays' statistics to within this share, such as 1e-9 or 0.1%, and not their bits
     #[arg(long, value_name = "X", value_parser = tolerance, allow_negative_numbers = true)]
     tolerance: Option<f64>,
+    /// Exit with 1 if B, or a row that holds 5% of a run, takes this many percent longer
+    #[arg(long, value_name = "PCT", value_parser = percent, allow_negative_numbers = true)]
+    fail_slower: Option<f64>,
+    /// Exit with 1 if B's peak memory, or an array that holds 5% of it, is this many percent larger
+    #[arg(long, value_name = "PCT", value_parser = percent, allow_negative_numbers = true)]
+    fail_memory: Option<f64>,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json", alias = "md")]
+    markdown: bool,
+    /// Show this many rows; 0 shows all
+    #[arg(long, value_name = "N", default_value = "10")]
+    top: usize,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = crate::sizes::split(text).filter(|(_, unit)| ["", "%"].contains(&unit.as_str()));
+    number.map(|(number, _)| number).ok_or("write a percentage of 0 or more, such as 10 or 2.5%")
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -37,10 +55,13 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let read = |path: &Path| Roster::read(&Recording::open(path)?);
     let (a, b) = (read(&arguments.a)?, read(&arguments.b)?);
-    let diff = Diff::of([&a, &b], Options { tolerance: arguments.tolerance });
+    let limits = Limits { slower: arguments.fail_slower, memory: arguments.fail_memory };
+    let diff = Diff::of([&a, &b], Options { tolerance: arguments.tolerance, limits });
+    let top = if arguments.top == 0 { usize::MAX } else { arguments.top };
     match arguments.json {
         true => output::print_json(&diff)?,
-        false => output::print(&render::diff::text(&diff))?,
+        false if arguments.markdown => output::print(&render::changes::markdown(&diff, top))?,
+        false => output::print(&render::diff::text(&diff, top))?,
     }
     Ok(u8::from(diff.fails()).into())
 }

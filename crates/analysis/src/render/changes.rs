@@ -1,0 +1,246 @@
+//! How two runs' time, memory and setting differ, as tables for a terminal or for a pull request.
+
+use std::fmt::Write;
+
+use wakeline_format::text::{printable, shown};
+
+use super::page::{BAD, BOLD, DIM, PLAIN, Page, Table, brief};
+use super::units::{bytes, count, joules, time};
+use crate::diff::{Diff, SIDES};
+use crate::diff::gates::{Gate, Measure};
+use crate::diff::rows::Status;
+use crate::report::Kind;
+
+struct Sheet<'a> {
+    title: &'static str,
+    remark: &'static str,
+    /// As [`Table`] takes them.
+    headings: &'static [&'static str],
+    lines: Vec<(&'a str, Vec<String>)>,
+    left_out: usize,
+}
+
+pub fn text(page: &mut Page, diff: &Diff, top: usize) {
+    let [sheets @ .., setting] = sheets(diff, top);
+for sheet in sheets { let mut table = Table::new(sheet.headings);
+        sheet.lines.into_iter().for_each(|(name, cells)| table.row(0, name, cells));
+        if sheet.left_out > 0 {
+            table.summary(0, super::more(sheet.left_out), []);
+        }
+        page.section(sheet.title, sheet.remark, &table); }
+    // These values are too long to stand side by side.
+    if !setting.lines.is_empty() {
+        page.heading(setting.title, setting.remark);
+    }
+    for (what, values) in &setting.lines {
+        page.line(PLAIN, &format!("  {what}"));
+        SIDES.iter().zip(values).for_each(|(side, value)| page.labelled_line(DIM, &format!("    {side}: "), value));
+    }
+    if setting.left_out > 0 {
+        page.line(DIM, &format!("  {}", super::more(setting.left_out)));
+    }
+}
+
+pub fn verdicts(page: &mut Page, diff: &Diff) {
+    for gate in &diff.gates {
+        page.blank();
+        page.line(if gate.passed { BOLD } else { BAD }, &verdict(gate));
+        breaches(gate, brief).for_each(|breach| page.paragraph(BOLD, "  ", &breach));
+    }
+}
+
+pub fn markdown(diff: &Diff, top: usize) -> String {
+    let mut out = format!(
+        "### {} (B) against {} (A)\n",
+        code(&shown(&diff.b.path)),
+        code(&shown(&diff.a.path))
+    );
+    for gate in &diff.gates {
+        let _ = writeln!(out, "\n**{}**\n", verdict(gate));
+        breaches(gate, |name| code(&brief(name)))
+            .for_each(|breach| _ = writeln!(out, "- {breach}"));
+    }
+    let _ = match (&diff.fingerprints.first_divergence, diff.fingerprints.fingerprints_compared) {
+        (Some(found), _) => {
+            let what = found.array.as_ref().map_or("The kernels differ at".into(), |array| {
+                format!("{} differs after", code(&brief(array)))
+            });
+            writeln!(
+                out,
+                "\n**Diverged.** {what} {}, call {}.",
+                code(&brief(&found.place.kernel)),
+                count(found.place.call)
+            )
+        }
+        (None, true) => writeln!(out, "\nThe fingerprints show no divergence."),
+        (None, false) => Ok(()),
+    };
+    diff.warnings
+        .iter()
+        .for_each(|warning| _ = writeln!(out, "\nWarning: {}", code(&warning.message)));
+    for Sheet { title, headings, lines, left_out, .. } in
+        sheets(diff, top).into_iter().filter(|it| !it.lines.is_empty())
+    {
+        let is_used = |column: &usize| lines.iter().any(|(_, cells)| !cells[*column].is_empty());
+        let columns: Vec<_> = (0..headings.len() - 1).filter(is_used).collect();
+        let mut line = |first: &str, cell: &dyn Fn(usize) -> String| {
+            let _ = writeln!(
+                out,
+                "{first} | {} |",
+                columns.iter().map(|column| cell(*column)).collect::<Vec<_>>().join(" | ")
+            );
+        };
+        line(&format!("\n| {title}"), &|column| {
+            headings[column + 1].trim_start_matches('<').into()
+        });
+        line("| ---", &|column| {
+            if headings[column + 1].starts_with('<') { "---" } else { "--:" }.into()
+        });
+        for (name, cells) in &lines {
+            let in_a_cell = |text: &str| code(text).replace('|', "\\|");
+            line(&format!("| {}", in_a_cell(&brief(name))), &|column| {
+                if title == SETTING { in_a_cell(&cells[column]) } else { cells[column].clone() }
+            });
+        }
+        if left_out > 0 {
+            line(&format!("| {}", super::more(left_out)), &|_| String::new());
+        }
+    }
+    out
+}
+
+/// A code span, in which nothing is markup, a link or a mention.
+fn code(text: &str) -> String {
+    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let (fence, padding) =
+        ("`".repeat(longest + 1), if longest > 0 || text.is_empty() { " " } else { "" });
+    format!("{fence}{padding}{}{padding}{fence}", printable(text))
+}
+
+const SETTING: &str = "Setting";
+
+fn sheets(diff: &Diff, top: usize) -> [Sheet<'_>; 4] {
+    let (a, b) = (&diff.a, &diff.b);
+    let mut totals = vec![("wall time", change(a.wall_ns, b.wall_ns, time).into())];
+    let in_microjoules = |it: f64| (it * 1e6) as u64;
+    totals.extend(a.energy_j.zip(b.energy_j).map(|(a, b)| {
+        (
+            "energy",
+            change(in_microjoules(a), in_microjoules(b), |it| joules(it as f64 / 1e6)).into(),
+        )
+    }));
+
+    let has_contexts = diff.rows.iter().any(|row| row.context > 0);
+    // A row that came or went is news, however small.
+    let is_shown = |(place, status): (usize, Status)| place < top || status != Status::Both;
+    let rows = diff
+        .rows
+        .iter()
+        .enumerate()
+        .filter(|(place, row)| is_shown((*place, row.status)))
+        .take(top.saturating_mul(2));
+    let rows: Vec<_> = rows
+        .map(|(_, row)| {
+            let kind = if row.kind == Kind::Unmarked { "" } else { row.kind.into() };
+            let [a, b, by, share] = change(row.a_ns, row.b_ns, time);
+            let share = match row.status {
+                Status::Both => share,
+                Status::New => "new".into(),
+                Status::Vanished => "vanished".into(),
+            };
+            let calls = if row.a_count == row.b_count || row.status != Status::Both {
+                String::new()
+            } else {
+                format!("{} to {}", count(row.a_count), count(row.b_count))
+            };
+            (
+                &*row.name,
+                vec![
+                    kind.into(),
+                    if has_contexts { row.context.to_string() } else { String::new() },
+                    a,
+                    b,
+                    by,
+                    share,
+                    calls,
+                ],
+            )
+        })
+        .collect();
+
+    let memory = diff.memory.iter().filter(|it| it.label.is_none() || it.a_bytes != it.b_bytes);
+    let memory = memory.map(|it| {
+        let what = if it.label.is_some() { "array" } else { "space" };
+        (
+            &**it.label.as_ref().unwrap_or(&it.space),
+            [vec![what.into()], change(it.a_bytes, it.b_bytes, bytes).into()].concat(),
+        )
+    });
+    let setting = diff.metadata.iter().map(|it| {
+        (&*it.what, [&it.a, &it.b].map(|value| value.clone().unwrap_or("(none)".into())).into())
+    });
+    let remark = match a.was_checked || b.was_checked {
+        true => "arrays were checked, so these times are not the program's own",
+        false => "each row's own wall time, the largest change first",
+    };
+    let sheet = |title, remark, headings, mut lines: Vec<_>| {
+        let left_out = lines.drain(lines.len().min(top.saturating_mul(2))..).count();
+        Sheet { title, remark, headings, lines, left_out }
+    };
+    [
+        sheet("Whole run", "", &["", "A", "B", "change", "by"], totals),
+        Sheet {
+            left_out: diff.rows.len() - rows.len(),
+            ..sheet(
+                "Time",
+                remark,
+                &["name", "<kind", "context", "A", "B", "change", "by", "calls"],
+                rows,
+            )
+        },
+        sheet(
+            "Memory",
+            "each space's peak, and the arrays that changed",
+            &["name", "<kind", "A", "B", "change", "by"],
+            memory.collect(),
+        ),
+        sheet(SETTING, "what differs", &["", "<A", "<B"], setting.collect()),
+    ]
+}
+
+fn change(a: u64, b: u64, show: fn(u64) -> String) -> [String; 4] {
+    let by = if a == b {
+        "0".into()
+    } else {
+        format!("{}{}", if b < a { "-" } else { "+" }, show(a.abs_diff(b)))
+    };
+    let share = if a == 0 {
+        String::new()
+    } else {
+        format!("{:+.1}%", (b as f64 / a as f64 - 1.0) * 100.0)
+    };
+    [show(a), show(b), by, share]
+}
+
+fn verdict(gate: &Gate) -> String {
+    let (option, limit) = (
+        if gate.gate == Measure::Slower { "--fail-slower" } else { "--fail-memory" },
+        gate.limit_percent,
+    );
+    match gate.why_not_judged {
+        Some(why) => format!("Failed {option} {limit}%: {why}."),
+        None => format!("{} {option} {limit}%.", if gate.passed { "Passed" } else { "Failed" }),
+    }
+}
+
+fn breaches(gate: &Gate, name: fn(&str) -> String) -> impl Iterator<Item = String> {
+    gate.breaches.iter().map(move |it| {
+        let [a, b, _, share] =
+            change(it.a, it.b, if gate.gate == Measure::Slower { time } else { bytes });
+        format!(
+            "{}: {a} to {b} ({})",
+            it.name.as_deref().map_or("the whole run".into(), name),
+            if it.a == 0 { "new" } else { &share }
+        )
+    })
+}
