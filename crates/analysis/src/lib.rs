@@ -28,6 +28,7 @@ mod summary;
 mod symbols;
 pub mod timeline;
 pub mod upkeep;
+pub mod view;
 pub mod wishes;
 
 pub use process::whereabouts;

@@ -30,6 +30,8 @@ enum Command {
     Run(Box<commands::run::Arguments>),
     /// Show where time and memory went, and how the program ended
     Report(commands::report::Arguments),
+    /// Write one HTML file to look at and to share: timeline, flame graph, memory, arrays
+    View(commands::view::Arguments),
     /// List the arrays that were dumped, or show one
     Dump(commands::dump::Arguments),
     /// Compare two recordings: their times, and where their arrays first differ
@@ -75,6 +77,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Run(arguments) => commands::run::run(*arguments),
         Command::Report(arguments) => commands::report::run(arguments),
+        Command::View(arguments) => commands::view::run(arguments),
         Command::Dump(arguments) => commands::dump::run(arguments),
         Command::Diff(arguments) => commands::diff::run(arguments),
         Command::Export(arguments) => commands::export::run(arguments),

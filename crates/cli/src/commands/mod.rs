@@ -14,3 +14,4 @@ mod part;
 pub mod report;
 pub mod run;
 pub mod self_test;
+pub mod view;

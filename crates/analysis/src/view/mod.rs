@@ -1,0 +1,106 @@
+//! A recording as one HTML file. `viewer/types.d.ts` describes the data that the page reads.
+
+mod heat;
+mod histograms;
+mod html;
+mod lanes;
+mod memory;
+mod pictures;
+mod trace;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use self::trace::Trace;
+use crate::diff::Diff;
+use crate::render::{ending, nonfinite};
+use crate::report::{Process, Report};
+use crate::timeline::Timeline;
+use crate::{names, parallel};
+
+/// The others are only in the heat map and the job's totals.
+const PROCESSES_IN_FULL: usize = 64;
+
+/// Over all processes. A slice takes at most about 18 bytes of the file.
+const SLICES: usize = 1_400_000;
+
+/// `name` is what the page calls the recording. `diff` has it as side A.
+pub fn write(
+    timeline: &Timeline,
+    name: &str,
+    diff: Option<&Diff>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let report = timeline.report;
+    let processes = chosen(report);
+    let ends = report.processes.iter().map(|it| it.start_ns.saturating_add(it.wall_ns));
+    let to = ends.max().unwrap_or(0).min(*timeline.window.end());
+    let window = *timeline.window.start()..=to;
+    let read = |process: &&Process| Trace::read(timeline, process, &window, processes.len());
+    let traces = parallel::map(&processes, read).into_iter().collect::<io::Result<Vec<_>>>()?;
+
+    let dumps = pictures::of(timeline.roster, &processes);
+    let data = json!({
+        "name": name,
+        "version": env!("CARGO_PKG_VERSION"),
+        "command": report.command,
+        "end": report.end,
+        "verdict": ending::verdict(report.end),
+        "warnings": report.warnings.iter().chain(&dumps.warnings).collect::<Vec<_>>(),
+        "findings": report.findings,
+        "energy": report.energy,
+        "job": report.job,
+        "clocks": report.clocks,
+        "process_count": report.processes.len(),
+        "processes": processes,
+        "endings": processes.iter().map(|it| ending::sentence(it)).collect::<Vec<_>>(),
+        "first": telling(report).next().and_then(|it| place_of(it, &processes)).unwrap_or(0),
+        "traces": traces,
+        "from_ns": window.start(),
+        "to_ns": window.end(),
+        "is_part": timeline.window != (0..=u64::MAX),
+        "short_names": short_names(report, &processes),
+        "heat": heat::of(report),
+        "dumps": dumps.dumps,
+        "diff": diff,
+    });
+    html::write(&data, traces.iter().map(|it| &it.slices[..]), out)
+}
+
+fn place_of(process: &Process, among: &[&Process]) -> Option<usize> {
+    among.iter().position(|it| std::ptr::eq(*it, process))
+}
+
+/// Those that a reader wants first: where it went wrong, who held the others up, the busiest.
+fn telling(report: &Report) -> impl Iterator<Item = &Process> {
+    let job = report.job.as_ref();
+    let of_rank = |rank: u32| report.processes.iter().find(|it| it.rank == Some(rank));
+    let failed = report.processes.iter().filter(|it| ending::failed(it));
+    (nonfinite::earliest(report).into_iter())
+        .chain(job.and_then(|job| of_rank(job.first_failed?)))
+        .chain(failed.take(PROCESSES_IN_FULL / 4))
+        .chain(job.and_then(|job| of_rank(job.holding_up.as_ref()?.wall.max_rank)))
+        .chain(report.processes.iter().max_by_key(|it| it.marked_ns))
+}
+
+/// The telling ones and an even sample of the rest, in the report's order.
+fn chosen(report: &Report) -> Vec<&Process> {
+    let all = &report.processes;
+    if all.len() <= PROCESSES_IN_FULL {
+        return all.iter().collect();
+    }
+    let telling: Vec<_> = telling(report).collect();
+    let step = all.len().div_ceil(PROCESSES_IN_FULL - telling.len());
+    let is_chosen = |at: &usize| at % step == 0 || place_of(&all[*at], &telling).is_some();
+    (0..all.len()).filter(is_chosen).map(|at| &all[at]).collect()
+}
+
+fn short_names<'a>(report: &'a Report, processes: &[&'a Process]) -> BTreeMap<&'a str, String> {
+    let own = processes.iter().flat_map(|it| &it.rows).map(|row| &*row.name);
+    let of_job = report.job.iter().flat_map(|job| &job.rows).map(|row| &*row.name);
+    let whole: Vec<_> = own.chain(of_job).collect::<BTreeSet<_>>().into_iter().collect();
+    let short = names::shorten(&whole);
+    whole.into_iter().zip(short).filter(|(whole, short)| whole != short).collect()
+}

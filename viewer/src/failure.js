@@ -1,0 +1,169 @@
+// How a process ended and, if badly, the place: a crash, a GPU fault, an exception or a NaN.
+
+import { card, facts, h, note, table } from "#dom";
+import { bytes, count, ranks, time, who } from "#units";
+
+/** @param {End} end */
+const isBad = (end) => end.kind === "signal" || (end.kind === "exit" && end.code !== 0);
+
+/** @param {Process} it */
+const failed = (it) => isBad(it.end) || Boolean(it.gpu_fault);
+
+/** @param {Process} it */
+export const wentWrong = (it) => failed(it) || Boolean(it.first_nonfinite);
+
+/** @param {Scene} scene @param {string[]} names */
+const path = (scene, names) => names.map(scene.short).join(" › ");
+
+/** @param {Scene} scene @returns {[string, Child][]} */
+function place(scene) {
+  const { crash, gpu_fault: fault, python, first_nonfinite: found, open } = scene.process;
+  /** @type {[string, Child][]} */
+  const pairs = [
+    [
+      scene.process.end.kind === "running" ? "Now in" : "It was in",
+      path(scene, open.length ? open : (python?.regions ?? [])),
+    ],
+    ["Address", crash?.fault?.text],
+    ["Exception", python?.exception],
+    ["GPU fault", fault && `${fault.error}: ${fault.description}`],
+    ["Raised by", fault?.kernels.map(scene.short).join(" or ")],
+  ];
+  if (scene.process.end.kind === "exit" && !failed(scene.process)) pairs.length = 0;
+  if (!found) return pairs;
+  const unchecked = found.ordinal - found.clean_ordinal - 1;
+  return [
+    ...pairs,
+    [
+      found.value === "nan" ? "First NaN" : "First infinity",
+      `after ${path(scene, [...found.path, found.kernel])} (call ${count(found.call)}), at ${time(found.at_ns)}`,
+    ],
+    [
+      "In the array",
+      `${found.array}[${found.index}]${found.count > 1 ? `, and ${count(found.count - 1)} more` : ""}`,
+    ],
+    ["Also in", found.also.join(", ")],
+    [
+      "Unchecked",
+      unchecked > 0 &&
+        `${count(unchecked)} kernels ran since the last clean check, and any can be the cause`,
+    ],
+  ];
+}
+
+/** @param {Scene} scene */
+export function verdict(scene, isInFull = false) {
+  const { run, process, index, go } = scene;
+  const isWrong = wentWrong(process);
+  const isOnlyRunBad = isBad(run.end) && !failed(process);
+  const tone = isWrong || isOnlyRunBad ? "bad" : process.end.kind === "exit" ? "good" : "";
+  const ending = run.endings[index].replace(/\.$/, "");
+  const found = process.first_nonfinite;
+  const headline =
+    found && !failed(process)
+      ? `${found.value === "nan" ? "A NaN" : "An infinity"} appeared. ${ending}`
+      : ending;
+  const when = process.start_ns + (found?.at_ns ?? process.wall_ns);
+  /** @param {string} text @param {() => void} onclick */
+  const button = (text, onclick) => h("button", { onclick }, text);
+  const pairs = place(scene).filter((pair) => pair[1]);
+  if (isOnlyRunBad) pairs.push(["The command", run.verdict]);
+  if (run.job?.first_failed != null) pairs.push(["First to fail", `rank ${run.job.first_failed}`]);
+  if (run.job?.missing.length) pairs.push(["Not recorded", ranks(run.job.missing)]);
+  return h(
+    "section",
+    `card verdict ${tone}`,
+    h(
+      "h2",
+      "",
+      { bad: "✕ ", good: "✓ ", "": "" }[tone],
+      headline,
+      run.processes.length > 1 && h("small", "", who(process)),
+    ),
+    pairs.length > 0 && facts(pairs),
+    isWrong &&
+      h(
+        "div",
+        "tools",
+        !isInFull && failed(process) && button("Details", () => go("failure")),
+        button("Show on the timeline", () => go("timeline", { time: when })),
+        run.dumps.length > 0 && button("See the arrays", () => go("arrays")),
+      ),
+  );
+}
+
+/** @param {string} title @param {Frame[] | undefined} frames */
+function stack(title, frames) {
+  /** @param {Frame} it */
+  const cells = (it) => [
+    h(
+      "code",
+      { title: it.function ?? "" },
+      it.function && it.function.length > 160
+        ? `${it.function.slice(0, 160)}…`
+        : (it.function ?? "?"),
+    ),
+    h(
+      "span",
+      { className: it.file ? "" : "note", title: it.file ?? it.module ?? "" },
+      (it.file ?? it.module ?? "").split("/").pop(),
+      it.line != null && `:${it.line}`,
+    ),
+  ];
+  return frames?.length
+    ? card(
+        title,
+        "the innermost first",
+        table(["function", "place"], frames.map(cells), "text stack"),
+      )
+    : null;
+}
+
+/** @param {Scene} scene @returns {Child} */
+export function failure(scene) {
+  const { run, process } = scene;
+  const ended = (/** @type {End} */ end) =>
+    end.kind === "exit"
+      ? `status ${end.code}`
+      : end.kind === "signal"
+        ? `signal ${end.signal}`
+        : end.kind;
+  const live = process.memory
+    .flatMap(({ space, live }) => live.map((it) => ({ ...it, space })))
+    .sort((a, b) => b.bytes - a.bytes);
+  return [
+    verdict(scene, true),
+    !wentWrong(process) &&
+      note("This process did not fail. Those that did have a ✕ in the list above."),
+    run.job &&
+      card(
+        "Where each rank was",
+        "",
+        table(
+          ["ranks", "end", "in"],
+          run.job.places.map((it) => [ranks(it.ranks), ended(it.end), path(scene, it.open)]),
+          "text",
+        ),
+      ),
+    stack("Python's stack", process.python?.stack),
+    stack("Backtrace", process.crash?.backtrace),
+    process.open_elsewhere.length > 0 &&
+      card(
+        "Other threads",
+        "",
+        facts(process.open_elsewhere.map((it) => [`thread ${it.thread}`, path(scene, it.open)])),
+      ),
+    failed(process) &&
+      live.length > 0 &&
+      card(
+        "Allocated at the end",
+        "",
+        table(
+          ["label", "space", "size"],
+          live
+            .slice(0, 12)
+            .map((it) => [h("span", "name", h("span", "", it.label)), it.space, bytes(it.bytes)]),
+        ),
+      ),
+  ];
+}

@@ -1,0 +1,70 @@
+// Unpacking the data. crates/analysis/src/view/{html,lanes}.rs describe the bytes.
+
+import { LAUNCHED, MERGED } from "#lanes";
+
+/** @param {string} text */
+export function fromBase64(text) {
+  const characters = atob(text);
+  const bytes = new Uint8Array(characters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
+  return bytes;
+}
+
+/** @param {string} text @returns {Promise<Run>} */
+export async function load(text) {
+  const stream = new Blob([fromBase64(text)]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const jsonEnd = 4 + new DataView(bytes.buffer).getUint32(0, true);
+  /** @type {Data} */
+  const data = JSON.parse(new TextDecoder().decode(bytes.subarray(4, jsonEnd)));
+  const cursor = { bytes, at: jsonEnd };
+  const lanes = data.traces.flatMap((trace, process) =>
+    trace.tracks.flatMap((track) =>
+      track.lanes.map((length) => readLane(cursor, process, track, length)),
+    ),
+  );
+  return { ...data, lanes: lanes.filter((lane) => lane.start.length > 0) };
+}
+
+/** @typedef {{bytes: Uint8Array, at: number}} Cursor */
+
+/** @param {Cursor} cursor */
+function next(cursor) {
+  for (let value = 0, scale = 1; ; scale *= 128) {
+    const byte = cursor.bytes[cursor.at++];
+    value += (byte & 127) * scale;
+    if (!(byte & 128)) return value;
+  }
+}
+
+/** @param {Cursor} cursor @param {number} process @param {Track} track @param {number} length @returns {Lane} */
+function readLane(cursor, process, track, length) {
+  const launches = track.kind === "gpu" ? length : 0;
+  const [start, end, count, busyBefore, launchTime] = [
+    length,
+    length,
+    length,
+    length + 1,
+    launches,
+  ].map((it) => new Float64Array(it));
+  const [label, flags, launchThread] = [
+    new Uint32Array(length),
+    new Uint8Array(length),
+    new Uint32Array(launches),
+  ];
+  for (let at = 0, time = 0; at < length; at++) {
+    start[at] = time + next(cursor);
+    time = start[at] + next(cursor);
+    end[at] = time;
+    const word = next(cursor);
+    label[at] = word >>> 3;
+    flags[at] = word & 7;
+    count[at] = word & MERGED ? next(cursor) : 1;
+    busyBefore[at + 1] = busyBefore[at] + (word & MERGED ? next(cursor) : time - start[at]);
+    if (word & LAUNCHED) {
+      launchThread[at] = next(cursor);
+      launchTime[at] = start[at] - next(cursor);
+    }
+  }
+  return { process, track, start, end, label, count, flags, busyBefore, launchThread, launchTime };
+}
