@@ -82,7 +82,14 @@ int main(int argc, char** argv) {
         wakeline_push("prepare"), usleep(40000), wakeline_pop(), hipDeviceSynchronize();
     }
     MODE("needless-fences") {
-        for (int step = 0; step < 2000; ++step) launch("solve", 0.05), argc == 2 && hipDeviceSynchronize();
+        hipFunction_t kernel;
+        uint64_t duration = 50000;
+        void* arguments[] = {&duration};
+        hipModuleGetFunction(&kernel, nullptr, "solve");
+        for (int step = 0; step < 2000; ++step) {
+            hipModuleLaunchKernel(kernel, 40, 1, 1, 256, 1, 1, 0, nullptr, arguments, nullptr);
+            if (argc == 2) hipDeviceSynchronize();
+        }
         hipDeviceSynchronize();
     }
     MODE("killed") launch("early", 1), usleep(500000), raise(SIGKILL);

@@ -6,9 +6,9 @@ use wakeline_format::text::{printable, shown};
 
 use super::page::{BAD, BOLD, DIM, PLAIN, Page, Table, brief};
 use super::units::{bytes, count, joules, time};
-use crate::diff::{Diff, SIDES};
 use crate::diff::gates::{Gate, Measure};
 use crate::diff::rows::Status;
+use crate::diff::{Diff, SIDES};
 use crate::report::Kind;
 
 struct Sheet<'a> {
@@ -22,19 +22,24 @@ struct Sheet<'a> {
 
 pub fn text(page: &mut Page, diff: &Diff, top: usize) {
     let [sheets @ .., setting] = sheets(diff, top);
-for sheet in sheets { let mut table = Table::new(sheet.headings);
+    for sheet in sheets {
+        let mut table = Table::new(sheet.headings);
         sheet.lines.into_iter().for_each(|(name, cells)| table.row(0, name, cells));
         if sheet.left_out > 0 {
             table.summary(0, super::more(sheet.left_out), []);
         }
-        page.section(sheet.title, sheet.remark, &table); }
+        page.section(sheet.title, sheet.remark, &table);
+    }
     // These values are too long to stand side by side.
     if !setting.lines.is_empty() {
         page.heading(setting.title, setting.remark);
     }
     for (what, values) in &setting.lines {
         page.line(PLAIN, &format!("  {what}"));
-        SIDES.iter().zip(values).for_each(|(side, value)| page.labelled_line(DIM, &format!("    {side}: "), value));
+        SIDES
+            .iter()
+            .zip(values)
+            .for_each(|(side, value)| page.labelled_line(DIM, &format!("    {side}: "), value));
     }
     if setting.left_out > 0 {
         page.line(DIM, &format!("  {}", super::more(setting.left_out)));
