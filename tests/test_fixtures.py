@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from harness import FIXTURES, Recording
+from harness import FIXTURES, Recording, wakeline
 from known_views import assert_after_steps, dumps
 
 PINNED = sorted(FIXTURES.glob("v*/*.json"))
@@ -51,3 +51,14 @@ def test_pytorchs_kernels_get_short_names():
 def test_dumps_hold_their_values():
     for dump, steps in zip(dumps(FIXTURES / "v1/kokkos-dump"), [30, 31], strict=True):
         assert_after_steps(dump, steps, length=10)
+
+
+def test_a_checkpoint_and_the_rest_of_its_log_give_exact_totals():
+    run = Recording(FIXTURES / "v1/folded")
+    assert (run.row("step")["count"], run.process["folded_until_ns"] > 0) == (100_000, True)
+    assert run.warnings.keys() <= {"fold-wait"}
+
+
+def test_fingerprints_can_still_be_compared():
+    run = FIXTURES / "v1/fingerprints"
+    assert "No divergence in 3 arrays" in wakeline("diff", run, run).stdout
