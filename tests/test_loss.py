@@ -100,3 +100,12 @@ def test_a_log_that_is_gone_is_named(awkward):
 def test_the_unused_end_of_the_log_is_given_back(awkward):
     log = unsummarised(awkward, "regions", "200000")
     assert len(subprocess.check_output(["zstd", "-dc", log])) < 200000 * 12 + 30000
+
+
+def test_a_program_that_has_run_out_of_descriptors_goes_on(awkward):
+    run = record(awkward, "no-descriptors", "later", options=("--max-size", "1M"))
+    assert (run.result.returncode, run.result.stdout) == (0, "done\n")
+    assert (run.row("work")["count"], list(run.warnings)) == (500001, ["log-over-size"])
+    result = wakeline("run", "-q", "-o", "never", "--", awkward, "no-descriptors")
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert result.stderr.count("not recorded") == result.stderr.count("Too many open files") == 1

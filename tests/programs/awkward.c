@@ -179,6 +179,15 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 100000; ++i) wakeline_push(i % 2 ? "odd" : "even");
         raise(SIGKILL);
     }
+    MODE("no-descriptors") {
+        if (argc > 2) regions("work", 1);
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
+        regions_keeping_errno(500000);
+    }
+    MODE("labels") {
+        char label[32];
+        for (int i = 0; i < atoi(argv[2]); ++i) sprintf(label, "label %d", i), regions(label, 1);
+    }
     MODE("forks") forks(argv[0]);
     MODE("extra-pop") regions("first", 1), regions("last", 1), wakeline_pop(), regions("afterwards", 1);
     MODE("missing-pop") wakeline_push("forgotten");

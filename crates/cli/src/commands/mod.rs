@@ -9,6 +9,7 @@ pub mod dump;
 pub mod env;
 pub mod export;
 mod follow;
+pub mod install_files;
 pub mod isolate;
 mod part;
 pub mod report;
