@@ -14,7 +14,21 @@ import pytest
 from harness import FIXTURES, wakeline
 
 ORIGINALS = ["folded", "mpi-job", "fingerprints", "kokkos-dump", "kokkos-cuda", "kokkos-cuda-fault"]
-ODD_VALUES = [None, -1, 0, 1, 2**32 - 1, 2**63, 2**64 - 1, 1e308, "", "../../x.npy", [], {}, [2**62] * 3]
+ODD_VALUES = [
+    None,
+    -1,
+    0,
+    1,
+    2**32 - 1,
+    2**63,
+    2**64 - 1,
+    1e308,
+    "",
+    "../../x.npy",
+    [],
+    {},
+    [2**62] * 3,
+]
 COMMANDS = [
     ("report", "run"),
     ("report", "run", "--json"),
@@ -28,7 +42,13 @@ COMMANDS = [
 
 
 def places(value):
-    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else []
+    items = (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, list)
+        else []
+    )
     for key, inner in items:
         yield value, key
         yield from places(inner)
@@ -43,7 +63,9 @@ def spoil_bytes(data, choose):
 
 
 def zstd(data, *options):
-    return subprocess.run(["zstd", "-c", *options], input=data, capture_output=True, check=True).stdout
+    return subprocess.run(
+        ["zstd", "-c", *options], input=data, capture_output=True, check=True
+    ).stdout
 
 
 def spoil(path, choose):
@@ -83,7 +105,9 @@ def test_every_command_survives_a_damaged_recording(seed):
     files = [path for path in files if path.suffix != ".npy" or path.stem == "T"]
     spoil(choose.choice(files + [it for it in files if it.suffix in (".log", ".zst")]), choose)
     for command in COMMANDS:
-        result = wakeline(*command, timeout=30, preexec_fn=within_two_gigabytes, env={"RAYON_NUM_THREADS": "2"})
+        result = wakeline(
+            *command, timeout=30, preexec_fn=within_two_gigabytes, env={"RAYON_NUM_THREADS": "2"}
+        )
         assert result.returncode in (0, 1, 2), (command, result.stderr)
         assert "panicked" not in result.stderr, (command, result.stderr)
 

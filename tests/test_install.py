@@ -21,7 +21,10 @@ def test_cmake_finds_the_header_in_a_prefix_with_spaces():
         add_executable(app "{PROGRAMS}/scripted.c")
         target_link_libraries(app PRIVATE Wakeline::wakeline)
     """)
-    for step in [("-B", "build", f"-DCMAKE_PREFIX_PATH={Path('my prefix').resolve()}"), ("--build", "build")]:
+    for step in [
+        ("-B", "build", f"-DCMAKE_PREFIX_PATH={Path('my prefix').resolve()}"),
+        ("--build", "build"),
+    ]:
         result = execute("cmake", *step)
         assert result.returncode == 0, result.stderr
     assert record("build/app", "solve", "0", "1").row("solve")["count"] == 1
@@ -30,7 +33,8 @@ def test_cmake_finds_the_header_in_a_prefix_with_spaces():
 def test_bash_completes_options_and_each_verb_has_a_man_page():
     wakeline("install-files", "prefix")
     script = """. prefix/share/bash-completion/completions/wakeline
-        COMP_WORDS=(wakeline run --max) COMP_CWORD=2; _wakeline wakeline --max run; echo "$COMPREPLY"
+        COMP_WORDS=(wakeline run --max) COMP_CWORD=2
+        _wakeline wakeline --max run; echo "$COMPREPLY"
     """
     assert execute("bash", "-c", script).stdout == "--max-size\n"
     pages = Path("prefix/share/man/man1")
@@ -62,6 +66,8 @@ def test_a_user_with_a_read_only_home_and_a_noexec_temporary_folder(open_folder)
     """
     is_root = os.geteuid() == 0
     demote = f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups" if is_root else ""
-    result = execute("unshare", "-m" if is_root else "-rm", "sh", "-c", script, demote, cwd=open_folder)
+    result = execute(
+        "unshare", "-m" if is_root else "-rm", "sh", "-c", script, demote, cwd=open_folder
+    )
     assert (result.returncode, "ld.so" in result.stderr) == (0, False), result.stderr
     assert Recording(open_folder / "my run").space("Host")["allocations"] == 2

@@ -48,8 +48,8 @@ enum Command {
     Doctor(commands::doctor::Arguments),
     /// Record a small built-in solver and show its report
     Demo(commands::demo::Arguments),
-/// Install wakeline.h with its CMake package, the man pages and shell completions
-InstallFiles(commands::install_files::Arguments),
+    /// Install wakeline.h with its CMake package, the man pages and shell completions
+    InstallFiles(commands::install_files::Arguments),
     #[command(hide = true)]
     IsolateLibrary,
 }
@@ -88,7 +88,9 @@ fn main() -> ExitCode {
         Command::Counters(arguments) => commands::counters::run(arguments),
         Command::Doctor(arguments) => commands::doctor::run(arguments),
         Command::Demo(arguments) => commands::demo::run(arguments),
-Command::InstallFiles(arguments) => commands::install_files::run(arguments, Arguments::command()),
+        Command::InstallFiles(arguments) => {
+            commands::install_files::run(arguments, Arguments::command())
+        }
         Command::IsolateLibrary => commands::isolate::run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -13,7 +13,10 @@ use crate::{output, whole};
 const FILES: [(&str, &str); 3] = [
     ("include/wakeline.h", include_str!("../../../../include/wakeline.h")),
     ("include/wakeline.f90", include_str!("../../../../include/wakeline.f90")),
-    ("share/cmake/Wakeline/WakelineConfig.cmake", include_str!("../../../../include/WakelineConfig.cmake")),
+    (
+        "share/cmake/Wakeline/WakelineConfig.cmake",
+        include_str!("../../../../include/WakelineConfig.cmake"),
+    ),
 ];
 const COMPLETIONS: [(&str, Shell); 3] = [
     ("share/bash-completion/completions/wakeline", Shell::Bash),
@@ -29,9 +32,20 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, mut command: clap::Command) -> Result<ExitCode> {
     let beside_us = || Some(std::env::current_exe().ok()?.parent()?.parent()?.to_owned());
-    let prefix = arguments.prefix.or_else(beside_us).ok_or(anyhow!("this command cannot find itself. Give a folder"))?;
-    install(&prefix, &mut command).map_err(|why| anyhow!("cannot write to {}: {why}. Give a folder that you can write to, such as ~/.local", shown(&prefix)))?;
-    output::print(&format!("Installed the headers, the CMake package, man pages and completions under {}.\n", shown(&prefix)))?;
+    let prefix = arguments
+        .prefix
+        .or_else(beside_us)
+        .ok_or(anyhow!("this command cannot find itself. Give a folder"))?;
+    install(&prefix, &mut command).map_err(|why| {
+        anyhow!(
+            "cannot write to {}: {why}. Give a folder that you can write to, such as ~/.local",
+            shown(&prefix)
+        )
+    })?;
+    output::print(&format!(
+        "Installed the headers, the CMake package, man pages and completions under {}.\n",
+        shown(&prefix)
+    ))?;
     Ok(ExitCode::SUCCESS)
 }
 
