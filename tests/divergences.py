@@ -4,7 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from harness import WAKELINE, execute, wakeline
+from harness import WAKELINE, build, execute, wakeline
 
 # Of kokkos_fingerprints.cpp: each array's label, the elements that are written, and their bits.
 ARRAYS = [
@@ -15,6 +15,11 @@ ARRAYS = [
     ("waves", 300, 128),
     ("partial", 490, 64),
 ]
+
+
+def other_malloc():
+    """An environment in which the end of a View cannot be cleared, as on a GPU."""
+    return {"LD_PRELOAD": str(build("other_malloc.c", "-shared", "-fPIC"))}
 
 
 def fingerprint(into, *command, options=(), env=None, status=0):

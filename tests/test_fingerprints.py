@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy
 import pytest
 
-from divergences import assert_finds_a_planted_bit, diff, fingerprint, follow, place
+from divergences import assert_finds_a_planted_bit, diff, fingerprint, follow, other_malloc, place
 from harness import (
     FIXTURES,
     ROOT,
@@ -61,7 +61,9 @@ def test_the_text_names_the_place_and_the_next_commands(program):
 @pytest.mark.parametrize("options", [(), ("--tolerance", "0")])
 def test_garbage_structs_resizing_and_namesakes_raise_no_alarm(program, options):
     for run in "ab":
-        fingerprint(run, program, "awkward", options=["--snapshot-after", "fill:1"])
+        fingerprint(
+            run, program, "awkward", options=["--snapshot-after", "fill:1"], env=other_malloc()
+        )
     (a,), (b,) = (Path(run).glob("*/dump/half.npy") for run in "ab")
     assert numpy.load(a).tobytes() != numpy.load(b).tobytes(), "the garbage is the same"
 

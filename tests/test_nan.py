@@ -5,7 +5,8 @@ import sys
 import pytest
 
 import nan_hunts
-from harness import ROOT, build, record, wakeline
+from divergences import diff, fingerprint, other_malloc
+from harness import DEBIAN_KOKKOS, ROOT, build, record, wakeline
 from nan_hunts import hunt, place
 
 
@@ -16,6 +17,45 @@ def test_a_planted_value_is_found_exactly(seed):
 
 def test_garbage_raises_no_alarm():
     nan_hunts.garbage_raises_no_alarm()
+
+
+def moved_garbage():
+    return build("moved_garbage.cpp", *DEBIAN_KOKKOS)
+
+
+@pytest.mark.parametrize("environment", [dict, other_malloc])
+@pytest.mark.parametrize("mode", ["resize", "transpose"])
+def test_garbage_that_is_moved_raises_no_alarm(mode, environment):
+    run = record(moved_garbage(), mode, options=["--check-nan"], env=environment())
+    assert (run.process["nan_checked"], run.process["first_nonfinite"]) == (True, None)
+
+
+@pytest.mark.parametrize("mode", ["resize", "transpose"])
+def test_garbage_that_is_moved_on_the_host_is_no_divergence(mode):
+    for run in "ab":
+        fingerprint(run, moved_garbage(), mode)
+    answer = diff("a", "b")
+    assert (answer["fingerprints_compared"], answer["first_divergence"]) == (True, None)
+
+
+def test_a_nan_counts_where_the_same_bits_were_once_garbage():
+    run = record(moved_garbage(), "return", options=["--check-nan"], env=other_malloc())
+    assert place(run) == ("spoil", 1, "dirty", 599)
+
+
+@pytest.mark.parametrize(("mode", "unwritten"), [("return", []), ("resize", [*range(584, 600)])])
+def test_a_dump_knows_what_is_still_garbage(mode, unwritten):
+    options = ["--check-nan", "--snapshot-after", "fill:1"]
+    record(moved_garbage(), mode, options=options, env=other_malloc())
+    (array,) = [it for it in nan_hunts.dumps()[0]["arrays"] if it["label"] == "dirty"]
+    assert array.get("unwritten", []) == unwritten
+
+
+def test_a_kernel_that_another_thread_is_in_is_named_too():
+    run = record(moved_garbage(), "threads", options=["--check-nan", "--fingerprint"])
+    assert run.process["first_nonfinite"]["meanwhile"] == [{"kernel": "guilty", "call": 1}]
+    assert "guilty (call 1), still running on another thread" in run.text()
+    assert "checks-overlap" in run.warnings
 
 
 @pytest.mark.parametrize("mode", ["stop", "report"])

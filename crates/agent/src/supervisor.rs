@@ -57,6 +57,6 @@ pub fn bound(folder: ProcessFolder, bytes: u64) -> Bound {
 }
 
 fn answer(mut line: Line, patience: Duration) -> io::Result<()> {
-    line.set_patience(patience)?;
+    line.wait(patience)?;
     line.receive::<Reply>().map(|_| ())
 }

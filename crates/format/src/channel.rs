@@ -11,9 +11,9 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
@@ -178,9 +178,24 @@ impl Line {
         }
     }
 
-    /// How long `receive` waits.
-    pub fn set_patience(&mut self, patience: Duration) -> io::Result<()> {
-        self.0.set_read_timeout(Some(patience))
+    /// Waits for a message. Signals do not start the wait afresh, and time for which this process
+    /// was itself stopped hardly counts.
+    pub fn wait(&mut self, mut patience: Duration) -> io::Result<()> {
+        const SLICE: Duration = Duration::from_millis(500);
+        self.0.set_read_timeout(Some(SLICE))?;
+        while !patience.is_zero() {
+            let since = Instant::now();
+            match net::recv(&self.0, &mut [0; 1], RecvFlags::PEEK) {
+                Err(Errno::INTR | Errno::AGAIN) => {}
+                other => {
+                    return other
+                        .map_err(io::Error::from)
+                        .and_then(|_| self.0.set_read_timeout(Some(patience.max(SLICE))));
+                }
+            }
+            patience = patience.saturating_sub(since.elapsed().min(SLICE));
+        }
+        Err(io::ErrorKind::TimedOut.into())
     }
 
     pub fn send(&mut self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {

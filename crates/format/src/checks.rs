@@ -59,6 +59,15 @@ pub struct NonFinite {
     pub also: Vec<String>,
     /// The ordinal of the last check that found none, or 0. Any kernel since then may be the cause.
     pub clean_ordinal: u64,
+    /// What other threads were in. Any of those may be the cause.
+    #[serde(default)]
+    pub meanwhile: Vec<Running>,
     /// Whether infinities were passed over.
     pub allows_infinity: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Running {
+    pub kernel: String,
+    pub call: u64,
 }

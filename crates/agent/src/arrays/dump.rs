@@ -45,7 +45,7 @@ pub fn write(
     let offered = selected.iter().map(|it| Offered {
         array: it.array.clone(),
         is_on_device: it.place != Place::Host,
-        unwritten: arrays.checker.unwritten(&it.array),
+        unwritten: arrays.checker.unwritten(&it.array, &access),
     });
     let memory = File::open("/proc/self/mem");
     let descriptors: Vec<_> = memory.iter().map(AsFd::as_fd).collect();

@@ -74,6 +74,9 @@ pub fn before_span(thread: &mut Thread, wishes: &'static Wishes, id: SiteId, lan
         if wishes.follows_spans() {
             thread.spans.push(site, call, lane);
         }
+        if wishes.checks.any() {
+            super::check::after_begin(thread);
+        }
     }
 }
 

@@ -54,6 +54,13 @@ pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
             &found.also.iter().take(12).map(|it| brief(it)).collect::<Vec<_>>().join(", "),
         );
     }
+    if !found.meanwhile.is_empty() {
+        let others = found.meanwhile.iter().take(12);
+        let others: Vec<_> =
+            others.map(|it| format!("{} (call {})", brief(&it.kernel), count(it.call))).collect();
+        let text = format!("{}, still running on another thread", others.join(", or "));
+        page.paragraph(BOLD, "  Or in      ", &text);
+    }
     if skipped > 0 {
         let text = format!(
             "{} before it went unchecked, and any may be the cause.",

@@ -13,14 +13,16 @@ use wakeline_format::dump::Wishes;
 use wakeline_format::log::record::{
     self, Allocate, Checkable, Checked, Fingerprint, Tracked, Untracked,
 };
-use wakeline_format::log::{LogFile, Role, StreamWriter};
+use wakeline_format::log::{LogFile, Role, SiteKind, StreamWriter};
 
+use super::heap;
 use super::subject::{Subject, has_any};
 use super::tail::Tail;
 use crate::arrays::access::{Access, peek};
 use crate::arrays::{Arrays, view};
 use crate::lifecycle::{settings, signals};
 use crate::process::{Process, lock};
+use crate::sites::{self, Site};
 
 pub struct Checker {
     stream: StreamWriter,
@@ -38,6 +40,8 @@ pub struct Checker {
     candidates: u64,
     clean: u64,
     has_found: bool,
+    /// The kernel that each thread is in, and its call.
+    running: BTreeMap<u32, (&'static Site, u64)>,
 }
 
 /// What has to be noted while an array is being allocated.
@@ -61,6 +65,7 @@ impl Checker {
             candidates: 0,
             clean: 0,
             has_found: false,
+            running: BTreeMap::new(),
         }
     }
 
@@ -75,8 +80,11 @@ impl Checker {
         if record.origin == Allocate::KOKKOS
             && settings().wishes().is_some_and(|wishes| wishes.selects(label))
         {
+            let has_room = place == Place::Host
+                && heap::spare_after(record.address, record.bytes) >= Some(view::HEADER_SIZES[0]);
+            let bytes = record.bytes + if has_room { view::HEADER_SIZES[0] } else { 0 };
             // SAFETY: with a header or without, this much is the new allocation's.
-            let _ = unsafe { scan::clear(place, record.address, record.bytes) };
+            let _ = unsafe { scan::clear(place, record.address, bytes) };
             let header =
                 view::HEADER_SIZES[usize::from(matches!(place, Place::Device(Context::Hip(_))))];
             let (end, garbage) = (record.address + record.bytes, &mut birth.garbage);
@@ -102,11 +110,21 @@ impl Checker {
             .then_some(self.steps)
     }
 
-    pub fn unwritten(&self, array: &Found) -> Vec<u64> {
+    pub fn note_running(&mut self, thread: u32, kernel: Option<(&'static Site, u64)>) {
+        self.running.remove(&thread);
+        self.running.extend(kernel.map(|kernel| (thread, kernel)));
+    }
+
+    /// What they have written so far cannot be told from this thread's work.
+    pub fn running_beside(&self, thread: u32) -> impl Iterator<Item = (&'static Site, u64)> {
+        self.running.iter().filter(move |(other, _)| **other != thread).map(|(_, kernel)| *kernel)
+    }
+
+    pub fn unwritten(&self, array: &Found, access: &Access) -> Vec<u64> {
         self.subjects
             .values()
             .find(|subject| subject.found == *array)
-            .map(Subject::unwritten)
+            .map(|subject| subject.unwritten(access))
             .unwrap_or_default()
     }
 
@@ -120,6 +138,15 @@ impl Checker {
             || checked.is_none()
             || self.subjects.values().any(Subject::has_known_nonfinite);
         let want = if wants_hashes { Want::Fingerprint } else { Want::NonFinite };
+        // Copies and resizes carry garbage along, and make no NaN of their own from it.
+        let moves_data =
+            |site: &Site| site.kind == SiteKind::Copy || site.text().starts_with(b"Kokkos::");
+        let garbage: Vec<_> = match checked.and_then(|it| sites::by_id(it.site)) {
+            Some(site) if checks.nan.is_some() && moves_data(site) => {
+                self.subjects.values().flat_map(Subject::nonfinite_garbage).collect()
+            }
+            _ => Vec::new(),
+        };
         let is_due = |it: &&mut Subject| {
             (checks.fingerprint || it.scalar.is_float())
                 && (checked.is_some() || it.is_declared && it.hashes.is_none())
@@ -168,15 +195,20 @@ impl Checker {
             let is_initial = subject.is_declared && subject.hashes.is_none();
             let has_changed = [(0, body), (1, tail)]
                 .map(|(at, it)| subject.hashes.is_none_or(|before| before[at] != it.hash));
-            if checks.fingerprint && has_changed[1] || has_any(&tail, checks) {
+            // Once garbage is seen to be overwritten, the same bits count if they come back.
+            let hides_one =
+                subject.tail.as_ref().is_some_and(|it| it.nonfinite_garbage().next().is_some());
+            if checks.fingerprint && has_changed[1] || has_any(&tail, checks) || hides_one {
                 subject.read_tail()?;
             }
             if checks.fingerprint {
                 log(&mut self.stream, subject, body, has_changed, is_initial);
             }
             if checks.nan.is_some() && !self.has_found {
-                match (subject.find_new([body, tail], checks)?.filter(|_| !is_initial), &mut first)
-                {
+                match (
+                    subject.find_new([body, tail], checks, &garbage)?.filter(|_| !is_initial),
+                    &mut first,
+                ) {
                     (Some(other), Some(first)) => first.also.push(other.array),
                     (found, None) => first = found,
                     (None, _) => {}

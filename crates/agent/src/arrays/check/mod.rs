@@ -1,13 +1,14 @@
 //! Looking at the arrays when a kernel has ended: for a new NaN, for fingerprints, or to write them.
 
 mod checker;
+mod heap;
 mod subject;
 mod tail;
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use wakeline_format::channel::{Matter, Occasion, Reply};
-use wakeline_format::checks::{CHECK_ROW, NonFinite, OnNan};
+use wakeline_format::checks::{CHECK_ROW, NonFinite, OnNan, Running};
 use wakeline_format::clock::monotonic_ns;
 use wakeline_format::dump::{SNAPSHOT_ROW, Wishes};
 use wakeline_format::log::record::Checked;
@@ -50,6 +51,13 @@ impl Spans {
         self.0.push(Open { site, call, lane, is_innermost: true });
     }
 
+    /// The step whose end is to be checked next.
+    fn running(&self) -> Option<(&'static Site, u64)> {
+        let outermost = self.0.iter().find(|open| matches!(open.lane, Lane::KERNEL | Lane::COPY));
+        let open = outermost.or(self.0.last().filter(|last| self.is_a_step(**last)))?;
+        Some((open.site, open.call))
+    }
+
     /// A kernel inside a copy is a part of that. Code that Kokkos does not run has only its regions,
     /// so the innermost of those count as kernels.
     fn is_a_step(&self, ended: Open) -> bool {
@@ -59,6 +67,17 @@ impl Spans {
         };
         is_one && !self.0.iter().any(|outer| matches!(outer.lane, Lane::KERNEL | Lane::COPY))
     }
+}
+
+#[cold]
+pub fn after_begin(thread: &Thread) {
+    shielded(|| {
+        lock(&thread.process.arrays).checker.note_running(thread_id(), thread.spans.running())
+    });
+}
+
+fn thread_id() -> u32 {
+    rustix::thread::gettid().as_raw_nonzero().get() as u32
 }
 
 #[cold]
@@ -85,6 +104,10 @@ fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
     let (process, Some(trigger)) = (thread.process, &ended.site.trigger) else { return };
     super::settle(thread);
     let mut arrays = lock(&process.arrays);
+    let id = thread_id();
+    if wishes.checks.any() {
+        arrays.checker.note_running(id, thread.spans.running());
+    }
     let is_a_step = wishes.checks.any() && thread.spans.is_a_step(ended);
     let ordinal =
         is_a_step.then(|| arrays.checker.count_step(&wishes.checks, trigger.is_checked)).flatten();
@@ -104,7 +127,14 @@ fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
         if ordinal.is_some() { CHECK_ROW } else { SNAPSHOT_ROW }.as_bytes(),
     );
     thread.begin_unwatched(own_site, Lane::OWN_WORK);
-    let id = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+    if ordinal.is_some()
+        && wishes.checks.fingerprint
+        && arrays.checker.running_beside(id).next().is_some()
+    {
+        let message = "Fingerprints were taken while another thread was in a kernel, so two runs may differ by \
+                       chance. Choose one thread's work with --check-kernel and --arrays.";
+        process.warn_once("checks-overlap", message);
+    }
     let checked = ordinal.map(|ordinal| Checked {
         ordinal,
         call: ended.call,
@@ -119,6 +149,11 @@ fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
             call: ended.call,
             at_ns: monotonic_ns() - lifecycle::start().counter.monotonic_ns,
             path: thread.spans.0.iter().map(|open| open.site.name()).collect(),
+            meanwhile: arrays
+                .checker
+                .running_beside(id)
+                .map(|(site, call)| Running { kernel: site.name(), call })
+                .collect(),
             ..found.clone()
         };
         process.change_metadata(|metadata| metadata.first_nonfinite = Some(found));

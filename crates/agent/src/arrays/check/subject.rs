@@ -30,6 +30,8 @@ pub struct Subject {
     pub hashes: Option<[u64; 2]>,
     /// A bit for each scalar of the body that was not finite. Empty if none was.
     known: Vec<u64>,
+    /// The bits of the NaNs and infinities that a copy brought from another View's garbage.
+    inherited: Vec<u64>,
 }
 
 /// The new NaNs and infinities of one array.
@@ -75,6 +77,7 @@ impl Subject {
             namesakes: 0,
             hashes: None,
             known: Vec::new(),
+            inherited: Vec::new(),
         })
     }
 
@@ -116,25 +119,41 @@ impl Subject {
         Access::Direct.read(self.place, address, &mut tail.bytes).map(|()| tail.note_writes())
     }
 
-    /// The elements of the tail that are still garbage.
-    pub fn unwritten(&self) -> Vec<u64> {
-        let scalars = self
-            .tail
-            .iter()
-            .flat_map(|tail| (0..tail.count()).filter(|index| !tail.is_written(*index)));
+    /// As the bits of an `f64`.
+    pub fn nonfinite_garbage(&self) -> impl Iterator<Item = u64> {
+        self.tail.iter().flat_map(Tail::nonfinite_garbage).chain(self.inherited.iter().copied())
+    }
+
+    /// The elements of the tail that are still garbage. The last check may not have read them.
+    pub fn unwritten(&self, access: &Access) -> Vec<u64> {
+        let Some(mut tail) = self.tail.clone() else { return Vec::new() };
+        if access.read(self.place, self.pieces()[1].address, &mut tail.bytes).is_err() {
+            return Vec::new();
+        }
+        tail.note_writes();
+        let scalars = (0..tail.count()).filter(|index| !tail.is_written(*index));
         let mut elements: Vec<_> =
             scalars.map(|index| self.element_of(self.body + index)).collect();
         elements.dedup();
         elements
     }
 
-    /// `tallies` are fresh, and so is the tail if it has any that count.
+    /// `tallies` are fresh, and so is the tail if it has any that count. `garbage` may have been copied here.
     pub fn find_new(
         &mut self,
         [body, tail]: [Tally; 2],
         checks: &Checks,
+        garbage: &[u64],
     ) -> Result<Option<NonFinite>, String> {
-        let counts = |value: f64| value.is_nan() || value.is_infinite() && !checks.allows_infinity;
+        let mut inherited = self.inherited.clone();
+        let mut counts = |value: f64| {
+            let bits = value.to_bits();
+            if !value.is_finite() && garbage.contains(&bits) && !inherited.contains(&bits) {
+                inherited.push(bits);
+            }
+            (value.is_nan() || value.is_infinite() && !checks.allows_infinity)
+                && !inherited.contains(&bits)
+        };
         let mut sighting = Sighting::default();
         if !has_any(&body, checks) {
             self.known = Vec::new();
@@ -164,6 +183,10 @@ impl Subject {
         in_tail
             .filter(|(_, value)| counts(*value))
             .for_each(|(index, value)| sighting.add(self.element_of(self.body + index), value));
+        self.inherited = inherited;
+        if !has_any(&body, checks) && !has_any(&tail, checks) {
+            self.inherited.clear();
+        }
         Ok(sighting.first.map(|(index, value)| NonFinite {
             array: self.found.label.clone(),
             space: self.found.space.clone(),

@@ -1,11 +1,12 @@
-//! The end of a View, which cannot be cleared when it is allocated.
+//! The end of a View, which cannot always be cleared when it is allocated.
 //!
 //! Kokkos reports the header's address with the data's size, and does not say whether there is a header.
-//! So the last bytes may be somebody else's, and are only read. Whatever there still equals what was
-//! read then is taken for garbage.
+//! So unless the heap vouches for them, the last bytes may be somebody else's, and are only read.
+//! Whatever there still equals what was read then is taken for garbage.
 
 use wakeline_device::scan::{self, Scalar};
 
+#[derive(Clone)]
 pub struct Tail {
     garbage: Vec<u8>,
     pub bytes: Vec<u8>,
@@ -37,6 +38,15 @@ impl Tail {
 
     pub fn is_written(&self, index: u64) -> bool {
         self.written[index as usize / 64] >> (index % 64) & 1 != 0
+    }
+
+    /// As the bits of an `f64`.
+    pub fn nonfinite_garbage(&self) -> impl Iterator<Item = u64> {
+        let all = (0..).zip(self.garbage.chunks(self.scalar.size() as usize));
+        all.filter(|(index, _)| self.scalar.is_float() && !self.is_written(*index))
+            .map(|(_, bytes)| scan::value(bytes, self.scalar))
+            .filter(|value| !value.is_finite())
+            .map(f64::to_bits)
     }
 
     pub fn written_values(&self) -> impl Iterator<Item = (u64, f64)> {
