@@ -51,6 +51,7 @@ interface Row extends Named, Times {
 interface TreeNode extends Named {
   parent: Maybe<number>;
   count: number;
+  wall_ns: number;
   wall_total_ns: number;
   device_total_ns: Maybe<number>;
 }

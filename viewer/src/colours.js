@@ -53,16 +53,17 @@ export function theme() {
 
 /**
  * A name has one colour on every rank and in every view, and the largest rows have different ones.
- * Waits are grey, and regions that only hold other rows are pale.
+ * Waits are grey, and regions that mostly hold other rows are pale.
  * @param {Run} run @returns {Scene["colour"]}
  */
 export function colouring(run) {
   const { ink, region, wait, line } = theme();
   const holders = new Set(
     run.processes.flatMap(({ tree }) =>
-      tree.map((it) => it.parent != null && tree[it.parent].name),
+      tree.filter((it) => it.wall_ns * 2 < it.wall_total_ns).map((it) => it.name),
     ),
   );
+
   /** @param {Named} row */
   const muted = ({ name, kind }) => {
     if (kind === "unmarked") return line;

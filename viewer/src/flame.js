@@ -24,10 +24,17 @@ export function flame(scene) {
     h("option", "", "Time on the GPU"),
   );
 
+  const unmarked = h("input", { type: "checkbox", checked: true, onchange: () => draw(null) });
+  const isLeftOut = (/** @type {TreeNode} */ node) => node.kind === "unmarked" && !unmarked.checked;
+
   /** @param {Maybe<TreeNode>} focus */
   function draw(focus) {
     const own = (/** @type {TreeNode} */ node) =>
-      measure.selectedIndex ? (node.device_total_ns ?? 0) : node.wall_total_ns;
+      measure.selectedIndex
+        ? (node.device_total_ns ?? 0)
+        : isLeftOut(node)
+          ? 0
+          : node.wall_total_ns;
     const total = sum(children.get(null)?.map(own) ?? []);
     const size = (/** @type {Maybe<TreeNode>} */ node) => (node ? own(node) : total);
     /** @type {HTMLElement[]} */
@@ -88,6 +95,7 @@ export function flame(scene) {
       "div",
       "tools",
       measure,
+      h("label", "", unmarked, " unmarked time"),
       note("Each box is as wide as its time, with its children's. Choose one to widen it."),
     ),
     graph,

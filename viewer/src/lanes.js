@@ -3,7 +3,7 @@
 import { who } from "#units";
 
 export const [MERGED, LAUNCHED, OPEN] = [1, 2, 4];
-export const LANE_HEIGHT = 21;
+export const LANE_HEIGHT = 23;
 
 /** The first index from `low` on whose time is at least `time`. @param {Float64Array} times @param {number} time */
 export function firstFrom(times, time, low = 0) {
@@ -19,7 +19,7 @@ export function firstFrom(times, time, low = 0) {
 /** The slice at a time, or within `slack` of it. @param {Lane} lane @param {number} time @param {number} slack @returns {Maybe<Spot>} */
 export function sliceAt(lane, time, slack) {
   const at = firstFrom(lane.end, time);
-  if (lane.start[at] <= time) return { lane, at };
+
   if (lane.start[at] <= time + slack) return { lane, at };
   return lane.end[at - 1] >= time - slack ? { lane, at: at - 1 } : null;
 }
@@ -41,7 +41,9 @@ export function layOut(run) {
     const [before, process] = [run.lanes[at - 1], run.processes[lane.process]];
     const head = (/** @type {string} */ text, /** @type {boolean} */ isProcess) =>
       layout.headings.push({ y: layout.height, text, process: lane.process, isProcess });
-    if (before?.track !== lane.track) layout.height += 6;
+    // Above the GPUs there is room for the links from launches.
+    const isFirstGpu = lane.track.kind === "gpu" && before?.track.kind !== "gpu";
+    if (before?.track !== lane.track) layout.height += isFirstGpu ? 28 : 6;
     if (before?.process !== lane.process && run.processes.length > 1) {
       head(`${who(process)} · ${process.host}`, true);
       layout.height += LANE_HEIGHT + 4;

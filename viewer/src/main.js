@@ -77,7 +77,7 @@ function start(run) {
 
   const command = (run.command.length ? run.command : (run.processes[0]?.command ?? [])).join(" ");
   document.title = `${run.name} · Wakeline`;
-  Object.assign(byId("command"), { textContent: command, title: command });
+  Object.assign(byId("command"), { textContent: command.replace(/^\S*\//, ""), title: command });
   fill(byId("tabs"), tabs);
   fill(
     chooser,

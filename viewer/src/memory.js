@@ -12,7 +12,12 @@ const LEFT = 70;
 /** @param {Scene} scene @param {MemoryCurve} curve */
 function stack({ run, process }, { labels, points }) {
   const until = process.start_ns + process.wall_ns;
-  const from = Math.max(run.from_ns, process.start_ns + (process.folded_until_ns ?? 0));
+  const first = points.find(([, held]) => sum(held) > 0)?.[0] ?? 0;
+  const from = Math.max(
+    run.from_ns,
+    process.start_ns + (process.folded_until_ns ?? 0),
+    first - (until - first) / 30,
+  );
   const range = { from, to: Math.max(from + 1, Math.min(run.to_ns, until)) };
   const most = Math.max(1, ...points.map(([, held]) => sum(held)));
   const bands = points[0][1]
@@ -26,8 +31,10 @@ function stack({ run, process }, { labels, points }) {
     const box = { left: LEFT, top: 10, width: width - LEFT, height: height - 36 };
     const { line, dim } = theme();
     pen.textAlign = "right";
-    const unit = 1024 ** Math.floor(Math.log2(Math.max(1, most / 4)) / 10);
-    for (const value of ticks({ from: 0, to: most / unit }, 5).values.map((it) => it * unit)) {
+    const unit = 1024 ** Math.floor(Math.log2(Math.max(1, most)) / 10);
+    for (const value of ticks({ from: 0, to: (10 * most) / unit }, 5).values.map(
+      (it) => (it * unit) / 10,
+    )) {
       const y = Math.round(box.top + box.height * (1 - value / most));
       pen.fillStyle = line;
       pen.fillRect(LEFT, y, box.width, 1);

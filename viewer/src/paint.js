@@ -7,7 +7,7 @@ import { firstFrom, LANE_HEIGHT, launchedBy, launcherOf, MERGED, OPEN } from "#l
 export const GUTTER = 150;
 const BAR = LANE_HEIGHT - 2;
 /** With more operations in sight, only the chosen slice's links are drawn. */
-const LINKS = 120;
+const LINKS = 200;
 
 /**
  * @typedef {object} Sight

@@ -120,7 +120,7 @@ export function rows(scene) {
     h(
       "div",
       "scroll",
-      h("table", "", h("thead", "", h("tr", "", heads, h("th", "", "distribution"))), body),
+      h("table", "dense", h("thead", "", h("tr", "", heads, h("th", "", "distribution"))), body),
     ),
     more,
     note(

@@ -1,22 +1,14 @@
 // The timeline: its tools, and what the pointer and the keys do.
 
 import { chart, ruler } from "#canvas";
+import { caveats, describe } from "#captions";
 import { CURVE_HEIGHT, curvesOf, paintCurves, valueAt } from "#curves";
 import { card, fill, h, note, styled } from "#dom";
-import {
-  firstFrom,
-  LANE_HEIGHT,
-  LAUNCHED,
-  layOut,
-  matching,
-  nextMatch,
-  OPEN,
-  sliceAt,
-  trackName,
-} from "#lanes";
+import { firstFrom, LANE_HEIGHT, layOut, matching, nextMatch, sliceAt } from "#lanes";
+import { busyStretch, minimap } from "#minimap";
 import { GUTTER, paint } from "#paint";
 import { hideTip, showTip } from "#tooltip";
-import { count, counted, instant, time, who } from "#units";
+import { counted, instant, time, who } from "#units";
 
 const HELP =
   "Drag or ← → to pan · wheel or + − to zoom · 0 shows all · [ ] , . step through spans · F fits one · / searches";
@@ -27,47 +19,6 @@ const kept = {
   chosen: /** @type {Maybe<Spot>} */ (null),
   search: "",
 };
-
-/** A slice's name, and lines about it. @param {Scene} scene @param {Spot} spot */
-function describe({ run, short }, { lane, at }) {
-  const { name, kind } = run.traces[lane.process].labels[lane.label[at]];
-  const [start, busy] = [lane.start[at], lane.busyBefore[at + 1] - lane.busyBefore[at]];
-  const place = `${run.processes.length > 1 ? `${who(run.processes[lane.process])} · ` : ""}${trackName(lane.track)}`;
-  const lines = [
-    lane.track.kind === "marks" ? "mark" : `${time(busy)} · ${kind}`,
-    `at ${instant(start, Math.max(1, busy / 100))} · ${place}`,
-  ];
-  if (lane.count[at] > 1)
-    lines[0] = `${count(lane.count[at])} spans merged, busy for ${time(busy)}; this names the longest`;
-  if (lane.flags[at] & LAUNCHED)
-    lines.push(`launched ${time(start - lane.launchTime[at])} earlier`);
-  if (lane.flags[at] & OPEN) lines.push("never ended");
-  return { name: short(name), lines };
-}
-
-/** What the timeline does not show exactly. @param {Run} run */
-function caveats(run) {
-  const grain = Math.max(...run.traces.map((it) => it.grain_ns));
-  const folded = Math.max(
-    ...run.processes.map((it) => (it.folded_until_ns ? it.start_ns + it.folded_until_ns : 0)),
-  );
-  const error = Math.max(0, ...run.clocks.map((it) => it.error_ns ?? 0));
-  return [
-    folded > run.from_ns &&
-      note(
-        `Events before ${time(folded)} are kept only as totals. A larger --max-size keeps more.`,
-      ),
-    grain > 0 &&
-      note(
-        `Spans within ${time(grain)} of each other are merged. wakeline view --from, --to and --rank give full detail for a part.`,
-      ),
-    run.process_count > run.processes.length &&
-      note(
-        `${run.processes.length} of ${count(run.process_count)} processes are shown. Choose others with --rank.`,
-      ),
-    error > 0 && note(`Hosts' clocks may be out by ${time(error)}.`),
-  ];
-}
 
 /** @param {Scene} scene @returns {Child} */
 export function timeline(scene) {
@@ -80,7 +31,8 @@ export function timeline(scene) {
       caveats(run),
     );
   const whole = { from: run.from_ns, to: Math.max(run.to_ns, run.from_ns + 100) };
-  kept.range ??= { ...whole };
+  const busy = busyStretch(run.lanes, whole);
+  kept.range ??= { ...busy };
   kept.search = wish.search ?? kept.search;
   const { range } = kept;
   const layout = layOut(run);
@@ -91,6 +43,7 @@ export function timeline(scene) {
   let matches = matching(scene, kept.search);
 
   const room = () => Math.max(1, lanes.canvas.clientWidth - GUTTER);
+  const strip = minimap(run.lanes, whole, range, (when) => show(when - length() / 2, length()));
   const head = chart("Times", 30, (pen) => ruler(pen, range, GUTTER, room(), 18));
   const lanes = chart("Spans by thread and GPU stream", 0, (pen, width, height) =>
     paint(pen, width, height, {
@@ -106,7 +59,7 @@ export function timeline(scene) {
   const foot = chart(`Power and memory of ${who(process)}`, curves.length * CURVE_HEIGHT, (pen) =>
     paintCurves(pen, curves, range, process.start_ns + process.wall_ns, GUTTER, room()),
   );
-  const height = `min(${layout.height}px, max(260px, 100vh - ${290 + curves.length * CURVE_HEIGHT}px))`;
+  const height = `min(${layout.height}px, max(260px, 100vh - ${310 + curves.length * CURVE_HEIGHT}px))`;
   const sheet = styled(h("div", "", styled(lanes.canvas, { height })), {
     height: `${layout.height}px`,
   });
@@ -133,7 +86,7 @@ export function timeline(scene) {
     if (frame) return;
     frame = requestAnimationFrame(() => {
       frame = 0;
-      for (const it of [head, lanes, foot]) it.redraw();
+      for (const it of [strip, head, lanes, foot]) it.redraw();
     });
   }
   /** @param {number} from @param {number} length */
@@ -298,13 +251,16 @@ export function timeline(scene) {
 
   searchAgain();
   choose(wish.search || wish.time ? null : kept.chosen);
-  if (wish.search) show(0, Infinity);
+  if (wish.search) show(busy.from, busy.to - busy.from);
   queueMicrotask(() => {
     pane.scrollTop = layout.headings.find((it) => it.process === scene.index)?.y ?? 0;
     if (document.activeElement?.id !== "process")
       pane.focus({ preventScroll: true, focusVisible: false });
     const own = run.lanes.filter((it) => it.process === scene.index);
     const near = (/** @type {Lane} */ lane) => sliceAt(lane, wish.time ?? 0, 1);
+    const first = wish.search && matches && nextMatch(own, matches, null, 1);
+    if (first && (first.lane.end[first.at] < range.from || first.lane.start[first.at] > range.to))
+      show(0, Infinity);
     if (wish.time == null) return;
     show(wish.time - (whole.to - whole.from) / 40, (whole.to - whole.from) / 20);
     visit(own.map(near).findLast(Boolean), 8);
@@ -329,6 +285,7 @@ export function timeline(scene) {
     "section",
     "card timeline",
     tools,
+    strip.canvas,
     head.canvas,
     pane,
     foot.canvas,

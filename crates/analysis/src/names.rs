@@ -40,7 +40,7 @@ fn as_cpp(name: &str) -> Option<String> {
     if let Some(parts) = demangled {
         return Some(parts.join("/"));
     }
-    let outside = outside_brackets(name)?;
+    let outside = outside_brackets(name).filter(|_| !name.starts_with('<'))?;
     let words = outside.replace(" const", "").replace(":: ", "::").split(' ').count();
     let parameters = name
         .strip_suffix(')')

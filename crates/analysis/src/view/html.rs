@@ -20,8 +20,8 @@ macro_rules! modules {
 }
 
 const MODULES: &[(&str, &str)] = modules![
-    "arrays" "canvas" "colours" "curves" "divergence" "dom" "failure" "flame" "lanes" "load" "main"
-    "memory" "overview" "paint" "ranks" "roofline" "rows" "timeline" "tooltip" "units"
+    "arrays" "canvas" "captions" "colours" "curves" "divergence" "dom" "failure" "flame" "lanes" "load"
+    "main" "memory" "minimap" "overview" "paint" "ranks" "roofline" "rows" "timeline" "tooltip" "units"
 ];
 
 pub fn write<'a>(

@@ -16,7 +16,7 @@ use serde_json::json;
 use self::trace::Trace;
 use crate::diff::Diff;
 use crate::render::{ending, nonfinite};
-use crate::report::{Process, Report};
+use crate::report::{Process, Report, Warning};
 use crate::timeline::Timeline;
 use crate::{names, parallel};
 
@@ -39,7 +39,17 @@ pub fn write(
     let to = ends.max().unwrap_or(0).min(*timeline.window.end());
     let window = *timeline.window.start()..=to;
     let read = |process: &&Process| Trace::read(timeline, process, &window, processes.len());
-    let traces = parallel::map(&processes, read).into_iter().collect::<io::Result<Vec<_>>>()?;
+    let mut unread = Vec::new();
+    let mut or_empty = |(trace, process): (io::Result<Trace>, &&Process)| {
+        trace.unwrap_or_else(|why| {
+            let message =
+                format!("The timeline lacks pid {} on {}: {why}.", process.pid, process.host);
+            unread.push(Warning::new("unreadable", message));
+            Trace::default()
+        })
+    };
+    let traces: Vec<_> =
+        parallel::map(&processes, read).into_iter().zip(&processes).map(&mut or_empty).collect();
 
     let dumps = pictures::of(timeline.roster, &processes);
     let data = json!({
@@ -48,7 +58,7 @@ pub fn write(
         "command": report.command,
         "end": report.end,
         "verdict": ending::verdict(report.end),
-        "warnings": report.warnings.iter().chain(&dumps.warnings).collect::<Vec<_>>(),
+        "warnings": report.warnings.iter().chain(&unread).chain(&dumps.warnings).collect::<Vec<_>>(),
         "findings": report.findings,
         "energy": report.energy,
         "job": report.job,

@@ -13,7 +13,7 @@ use super::memory::{Curve, Memory};
 use crate::report::{Kind, Process};
 use crate::timeline::{Event, Events, Timeline, Track};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Trace {
     labels: Vec<Label>,
     tracks: Vec<lanes::Track>,
