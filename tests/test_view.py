@@ -271,7 +271,7 @@ def test_an_empty_recording_says_why(view):
     recording = record("true")
     main = view("run").locator("main")
     expect(main).to_contain_text("Nothing was recorded")
-    expect(main).to_contain_text(recording.warnings["no-source"])
+    expect(main).to_contain_text(recording.warnings["no-source"][-60:])
 
 
 def test_without_o_the_file_is_named_after_the_recording_and_opened():

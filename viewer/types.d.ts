@@ -313,3 +313,7 @@ interface Wish {
   time?: number;
   process?: number;
 }
+
+interface Uint8ArrayConstructor {
+  fromBase64?(text: string): Uint8Array<ArrayBuffer>;
+}

@@ -57,7 +57,7 @@ export function theme() {
  * @param {Run} run @returns {Scene["colour"]}
  */
 export function colouring(run) {
-  const { ink, region, wait, line } = theme();
+  const { ink, region, wait } = theme();
   const holders = new Set(
     run.processes.flatMap(({ tree }) =>
       tree.filter((it) => it.wall_ns * 2 < it.wall_total_ns).map((it) => it.name),
@@ -66,7 +66,7 @@ export function colouring(run) {
 
   /** @param {Named} row */
   const muted = ({ name, kind }) => {
-    if (kind === "unmarked") return line;
+    if (kind === "unmarked") return `${wait.trim()}aa`;
     if (kind === "fence" || kind === "wait") return wait;
     return kind === "region" && holders.has(name) ? region : null;
   };

@@ -4,6 +4,8 @@ import { LAUNCHED, MERGED } from "#lanes";
 
 /** @param {string} text */
 export function fromBase64(text) {
+  // Several times as fast, where the browser has it.
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
   const characters = atob(text);
   const bytes = new Uint8Array(characters.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);

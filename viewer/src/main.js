@@ -35,6 +35,7 @@ function start(run) {
   ];
   const views = all.filter((view) => view[3]);
   const tabs = views.map(([id, title]) => h("a", { href: `#${id}` }, title));
+  const home = run.diff ? "#divergence" : "#overview";
   const shortNames = new Map(Object.entries(run.short_names));
   const short = (/** @type {string} */ name) => shortNames.get(name) ?? name;
   const chooser = /** @type {HTMLSelectElement} */ (byId("process"));
@@ -49,7 +50,8 @@ function start(run) {
     else location.hash = view;
   }
   function render() {
-    const [id, , draw] = views.find((view) => `#${view[0]}` === location.hash) ?? views[0];
+    const [id, , draw] =
+      views.find((view) => `#${view[0]}` === (location.hash || home)) ?? views[0];
     for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${id}` ? "page" : null;
     const index = chooser.selectedIndex;
     const scene = {

@@ -20,7 +20,7 @@ const warnings = (run) =>
 /** @param {Run} run @returns {Child} */
 export function nothingRecorded(run) {
   const why = run.warnings.length
-    ? run.warnings.map((it) => h("p", "", it.message))
+    ? run.warnings.map((it) => h("p", "", it.message.replace(/^Nothing was recorded: the/, "The")))
     : h(
         "p",
         "",

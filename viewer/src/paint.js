@@ -131,8 +131,9 @@ function paintLane(pen, lane, y, width, { scene, range, matches, colours }, alar
     }
     const label = lane.label[shown];
     const colour = colours[lane.process][label];
-    const high = lane.track.kind === "marks" ? BAR : BAR * Math.min(1, 0.45 + busy * 0.6);
-    pen.globalAlpha = wanted && !wanted[label] ? 0.16 : 1;
+    const high =
+      lane.track.kind === "marks" ? BAR : Math.round(BAR * Math.min(1, 0.45 + busy * 0.6));
+    if (wanted) pen.globalAlpha = wanted[label] ? 1 : 0.16;
     pen.fillStyle = colour.fill;
     pen.fillRect(left, y + BAR - high, wide > 4 ? wide - 0.75 : wide, high);
     if (lane.flags[shown] & OPEN) {

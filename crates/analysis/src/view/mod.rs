@@ -103,7 +103,7 @@ fn chosen(report: &Report) -> Vec<&Process> {
     }
     let telling: Vec<_> = telling(report).collect();
     let step = all.len().div_ceil(PROCESSES_IN_FULL - telling.len());
-    let is_chosen = |at: &usize| at % step == 0 || place_of(&all[*at], &telling).is_some();
+    let is_chosen = |at: &usize| at.is_multiple_of(step) || place_of(&all[*at], &telling).is_some();
     (0..all.len()).filter(is_chosen).map(|at| &all[at]).collect()
 }
 
