@@ -181,6 +181,16 @@ def test_a_log_that_was_left_on_another_nodes_scratch_is_named_with_the_cure():
     assert_whole(Recording(Path("run")), 1000)
 
 
+def test_a_log_that_cannot_be_fetched_from_scratch_is_named_at_once():
+    options = ("--scratch", "local")
+    with start(*program("wait", 1, 1000), options=options, stderr=subprocess.PIPE) as launcher:
+        launcher.stdout.readline()
+        (next(Path("run").glob("*/")) / "summary.zst").mkdir()
+        said = launcher.communicate("\n")[1]
+    (log,) = Path("local").resolve().glob("*/events.log")
+    assert f"{log} stays on scratch" in words(said)
+
+
 def test_a_scratch_folder_that_cannot_be_had_is_refused():
     Path("file").touch()
     refusal = wakeline("run", "--scratch", "file/logs", "--", "true")

@@ -1,12 +1,13 @@
 """Finding the first NaN, in real Kokkos and in arrays that a program names itself."""
 
+import shlex
 import sys
 
 import pytest
 
 import nan_hunts
 from divergences import diff, fingerprint, other_malloc
-from harness import DEBIAN_KOKKOS, ROOT, build, record, wakeline
+from harness import DEBIAN_KOKKOS, ROOT, Recording, build, record, wakeline
 from nan_hunts import hunt, place
 
 
@@ -66,6 +67,14 @@ def test_a_snapshot_keeps_what_the_kernel_was_given(mode):
 @pytest.mark.parametrize("narrowing", [("--check-every", "17"), ("--check-kernel", "kernel 2")])
 def test_a_sparse_hit_prints_the_command_that_pins_it_down(narrowing):
     nan_hunts.a_sparse_hit_prints_the_command_that_pins_it_down(*narrowing)
+
+
+def test_the_command_that_pins_it_down_passes_over_the_same_arrays():
+    options = ("--check-nan", "--check-every", "17", "--arrays", "f*")
+    run = hunt(*options, mode="infinities", kernel=0, call=11, array=1, index=77)
+    command = shlex.split(run.result.stderr.split("To pin it down: ")[1].splitlines()[0])
+    wakeline("run", "-o", "again", *command[2:])
+    assert place(Recording("again")) == ("kernel 0", 11, "floats", 77)
 
 
 def test_a_copy_is_named_and_not_the_kernel_inside_it():

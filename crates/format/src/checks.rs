@@ -62,6 +62,9 @@ pub struct NonFinite {
     /// What other threads were in. Any of those may be the cause.
     #[serde(default)]
     pub meanwhile: Vec<Running>,
+    /// Those of `--arrays`.
+    #[serde(default)]
+    pub array_globs: Vec<String>,
     /// Whether infinities were passed over.
     pub allows_infinity: bool,
 }

@@ -68,7 +68,13 @@ pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
         );
         page.paragraph(BOLD, "  Unchecked  ", &text);
         let allowance = if found.allows_infinity { " --allow-inf" } else { "" };
-        let options = format!("--check-nan=stop{allowance} --check-from {}", found.clean_ordinal);
+        let arrays = found
+            .array_globs
+            .iter()
+            .map(|glob| format!(" --arrays={}", super::command(std::slice::from_ref(glob))));
+        let arrays: String = arrays.collect();
+        let options =
+            format!("--check-nan=stop{allowance}{arrays} --check-from {}", found.clean_ordinal);
         page.command(
             "To pin it down: ",
             &format!("wakeline run {options} -- {}", super::command(&report.command)),

@@ -102,6 +102,15 @@ impl Desk {
         let shared = self.recording.run().unwrap_or_else(|_| run.clone());
         let upkeep = Upkeep { recording: &self.recording, run, samples: &self.samples };
         let _ = std::panic::catch_unwind(|| upkeep.seal(&folders, &shared));
+        for folder in self.wards() {
+            if let Some(log) = folder.scratch_link().filter(|log| log.exists()) {
+                output::complain(&format!(
+                    "{} stays on scratch, because its process still runs or the recording had no room for it. Put it in place of the link in {} before this node is wiped",
+                    log.display(),
+                    folder.path().display()
+                ));
+            }
+        }
     }
 
     fn answer(&self, stream: UnixStream) -> io::Result<()> {
