@@ -71,6 +71,26 @@ def check(code, **options):
     assert (result.returncode, result.stderr, result.stdout) == (0, "", "done\n"), result.stderr
 
 
+@pytest.mark.parametrize("name", ["libutil.so", "libmpi_helpers.so", "cuda.so"])
+def test_a_dependency_that_is_named_like_a_shared_one_is_private(name):
+    Path("count.c").write_text("int count(void) { static int calls; return ++calls; }")
+    Path("user.c").write_text("int count(void); int call(void) { return count(); }")
+    execute("gcc", *SHARED, "count.c", "-o", name)
+    execute("gcc", *SHARED, "user.c", "-o", "user.so", "-L.", f"-l:{name}", "-Wl,-rpath,$ORIGIN")
+    check('assert [it.load("./user.so").call() for it in (a, b, a)] == [1, 1, 2]')
+
+
+def test_threads_that_make_the_first_contexts_at_once_load_one_library():
+    code = """
+import threading, wakeline
+threads = [threading.Thread(target=wakeline.Context) for _ in range(4)]
+[it.start() for it in threads], [it.join() for it in threads]
+print(len({line.split()[4] for line in open("/proc/self/maps") if "wakeline-isolate" in line}))
+"""
+    result = execute(sys.executable, "-c", code)
+    assert (result.stdout, result.stderr) == ("1\n", "")
+
+
 def test_each_context_has_its_own_library_and_dependencies(wheel):
     before = {path: path.read_bytes() for path in Path().rglob("*.so*")}
     Path("tmp").mkdir()

@@ -4,13 +4,14 @@ use std::ffi::CString;
 use std::path::Path;
 
 /// By short name. A star stands for any ending.
-const ALWAYS: &str = "\
-    ld ld-linux* c m mvec dl pthread rt util resolv nsl anl \
-    stdc++ gcc_s c++ c++abi unwind atomic asan tsan lsan ubsan \
-    python2* python3* \
-    mpi mpi_* mpich* mpicxx mpifort open-pal open-rte pmi pmi2 pmix fabric ucp ucs uct ucm \
-    cuda nvidia-* cupti hsa-runtime64 hsakmt amdhip64 rocprofiler-* drm drm_* ze_loader \
-    wakeline wakeline-*";
+const PROGRAMS: &str = "ld ld-linux* python2* python3* wakeline wakeline-*";
+/// Only with `lib` in front.
+const LIBRARIES: &str = "\
+    stdc++ gcc_s c++ c++abi asan tsan lsan ubsan \
+    mpi mpich* mpicxx mpifort open-pal open-rte pmi pmi2 pmix fabric ucp ucs uct ucm \
+    cuda nvidia-* cupti hsa-runtime64 hsakmt amdhip64 rocprofiler-* drm drm_* ze_loader";
+/// Only with a version too, since a project may well have a `libutil.so` of its own.
+const VERSIONED: &str = "c m mvec dl pthread rt util resolv nsl anl unwind atomic mpi_*";
 
 pub struct Sharing {
     added: Vec<String>,
@@ -27,7 +28,11 @@ impl Sharing {
             Some(start) => name.starts_with(start),
             None => name == pattern,
         };
-        ALWAYS.split(' ').any(matches)
+        let file = library.file_name().unwrap_or_default().to_string_lossy();
+        let is_among = |patterns: &str| patterns.split(' ').any(matches);
+        is_among(PROGRAMS)
+            || file.starts_with("lib")
+                && (is_among(LIBRARIES) || file.contains(".so.") && is_among(VERSIONED))
             || self.added.iter().any(|added| *added == name || short_name(added.as_ref()) == name)
     }
 }

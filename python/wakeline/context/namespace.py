@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import platform
+import threading
 from collections.abc import Iterable, Mapping
 
 from .asking import ask
@@ -11,6 +12,8 @@ from .current import ContextError
 
 # Python has no os.memfd_create when it was built for a glibc before 2.27.
 _MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
+# Threads that start at once must get one library, and finding the command is not thread-safe.
+_FIRST_LOAD = threading.Lock()
 
 
 @functools.cache
@@ -47,7 +50,8 @@ class Namespace:
             if not name or "=" in name or "\0" in name + value:
                 raise ValueError(f"no environment can hold {name!r}: {value!r}")
         entries = _strings(f"{name}={value}" for name, value in variables.items())
-        self._library = _library()
+        with _FIRST_LOAD:
+            self._library = _library()
         self._pointer = ctypes.c_void_p(self._library.wakeline_isolate_new(entries))
 
     def load(self, path: str | os.PathLike[str], shared: Iterable[str]) -> str:
