@@ -241,3 +241,45 @@ def test_the_cuda_driver():
     )
     declared = set(re.findall(r"\bcu\w+", (CUDA / "cuda.h").read_text()))
     assert set(re.findall(r"(cu\w+): fn", abi.read_text())) <= declared
+
+
+def test_otf2():
+    """Its functions too: each must take as many arguments as we pass, of our sizes and kinds."""
+    abi = (ROOT / "crates/otf2/src/abi.rs").read_text()
+    words = {
+        **{"Handle": "pointer", "ErrorCallback": "pointer", "Status": "int", "bool": "bool"},
+        **{"u8": "uint8_t", "u32": "uint32_t", "u64": "uint64_t", "i64": "int64_t", "": "void"},
+    }
+
+    def shape(arguments, result):
+        types = [result, *map(str.strip, arguments.rstrip(",\n ").split(","))]
+        return f"shape<{', '.join('pointer' if '*' in it else words[it] for it in types)}>"
+
+    functions = re.findall(r"^    (\w+)\((.*)\) -> (.*);", abi, re.M)
+    facts = [(f"&OTF2_{name}", shape(*rest)) for name, *rest in functions]
+    for struct, body in re.findall(r"pub struct (\w+Callbacks) \{(.*?)\}", abi, re.S):
+        for name, *rest in re.findall(r"pub (\w+): .*?fn\((.*?)\)(?: -> (\w+))?", body):
+            facts.append((f"OTF2_{struct}().otf2_{name}", shape(*rest)))
+    on_error = re.search(r"ErrorCallback =.*?fn\((.*?)\) -> (\w+)", abi, re.S).groups()
+    facts.append(("OTF2_ErrorCallback()", shape(*on_error)))
+    Path("shapes.h").write_text(
+        """#include <otf2/otf2.h>
+        #include <type_traits>
+        struct pointer;
+        template <class...> struct shape {};
+        template <class T> using plain = std::conditional_t<
+            std::is_pointer_v<T>, pointer, std::conditional_t<std::is_enum_v<T>, int, T>>;
+        template <class R, class... A> shape<plain<R>, plain<A>...> shape_of(R (*)(A...));
+        static_assert(sizeof(OTF2_MetricValue) == sizeof(double) && sizeof(OTF2_ErrorCode) == 4);
+        """
+        + "".join(
+            f"static_assert(std::is_same_v<decltype(shape_of({it})), {ours}>);\n"
+            for it, ours in facts
+        )
+    )
+    Path("plain.rs").write_text(abi[: abi.index("macro_rules!")])
+    types = {name: f"OTF2_{name}" for name in ("FlushCallbacks", "MemoryCallbacks")}
+    assert len(facts) == 35
+    assert (
+        check(Path("plain.rs"), "shapes.h", ["."], types, "OTF2_{}".format, "otf2_{}".format) > 30
+    )

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,14 +69,16 @@ class Run:
     ) -> "pyarrow.Table":
         """One line for each span of a thread or a GPU, as in the Parquet export."""
         arrow, dataset = _need("pyarrow"), _need("pyarrow.dataset")
-        options = [] if rank is None else [f"--rank={rank}"]
-        times = {"from": start_ns, "to": end_ns}
-        options += [f"--{flag}={time}ns" for flag, time in times.items() if time is not None]
+        options = part_options(None if rank is None else [rank], start_ns, end_ns)
         by_rank = dataset.partitioning(arrow.schema([("rank", "int64")]), flavor="hive")
         with tempfile.TemporaryDirectory(prefix="wakeline-") as scratch:
             folder = os.path.join(scratch, "events")
             self._ask("export", "--format=parquet", "-o", folder, *options)
-            return dataset.dataset(folder, format="parquet", partitioning=by_rank).to_table()
+            table = dataset.dataset(folder, format="parquet", partitioning=by_rank).to_table()
+        # A folder's name cannot say null, so the export has -1 for no rank.
+        compute, ranks = _need("pyarrow.compute"), table["rank"]
+        ranks = compute.if_else(compute.less(ranks, 0), None, ranks)
+        return table.drop_columns("rank").append_column("rank", ranks)
 
     def dumps(self) -> list[dict[str, Any]]:
         """Each dump's index, with its rank, pid and folder, in the order of `wakeline dump`."""
@@ -129,16 +132,33 @@ class Run:
         return _notebook.summary(self.report())
 
     def _ask(self, command: str, *options: str) -> str:
-        answer = subprocess.run(
-            [executable(), command, self.path, *options],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
-        if answer.returncode:
-            why = answer.stderr.decode(errors="replace").strip().removeprefix("wakeline: ")
-            raise RecordingError(why or f"`wakeline {command}` ended with {answer.returncode}")
-        return answer.stdout.decode(errors="replace")
+        return ask(command, self.path, *options)
+
+
+def ask(*arguments: str | Path, stdin: str = "") -> str:
+    """What the command prints. Its complaint becomes a RecordingError."""
+    answer = subprocess.run(
+        [executable(), *arguments], input=stdin.encode(), capture_output=True, check=False
+    )
+    if answer.returncode:
+        why = answer.stderr.decode(errors="replace").strip().removeprefix("wakeline: ")
+        raise RecordingError(why or f"`wakeline {arguments[0]}` ended with {answer.returncode}")
+    return answer.stdout.decode(errors="replace")
+
+
+def part_options(
+    ranks: Iterable[int] | None, start_ns: int | None, end_ns: int | None
+) -> list[str]:
+    """The command's options for a part of a recording."""
+    times = {"from": start_ns, "to": end_ns}
+    options = [f"--{flag}={time}ns" for flag, time in times.items() if time is not None]
+    if ranks is not None:
+        # As runs, since a hundred thousand numbers do not fit into an argument.
+        chosen = set(ranks)
+        firsts = sorted(rank for rank in chosen if rank - 1 not in chosen)
+        lasts = sorted(rank for rank in chosen if rank + 1 not in chosen)
+        options.append("--rank=" + ",".join(map("{}-{}".format, firsts, lasts)))
+    return options
 
 
 class _Arrays(dict[str, Any]):

@@ -30,7 +30,7 @@ pub(crate) struct Evidence {
     last: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostClock {
     pub host: String,
     pub method: Method,
@@ -43,7 +43,7 @@ pub struct HostClock {
     anchor: (u64, i128),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
     Reference,

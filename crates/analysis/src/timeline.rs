@@ -43,7 +43,8 @@ pub struct Label {
     pub space: Option<String>,
 }
 
-/// Each track's events are in the order of time, but tracks may come one after another.
+/// Each track's events are in the order of time, but tracks may come one after another. Of a thread's
+/// spans that end together, the innermost comes first.
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     /// A thread's span begins, for a format that wants that apart. Its `Span` comes when it ends.

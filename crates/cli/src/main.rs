@@ -1,6 +1,7 @@
 //! The `wakeline` command.
 
 mod commands;
+mod interruption;
 mod launch;
 mod output;
 mod progress;
@@ -52,6 +53,8 @@ enum Command {
     InstallFiles(commands::install_files::Arguments),
     #[command(hide = true)]
     IsolateLibrary,
+    #[command(hide = true)]
+    PlanExport(commands::export::Planning),
 }
 
 /// The status of our own errors. `run` has others, since low numbers belong to its program.
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
             commands::install_files::run(arguments, Arguments::command())
         }
         Command::IsolateLibrary => commands::isolate::run(),
+        Command::PlanExport(arguments) => commands::export::plan(arguments),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(&error);

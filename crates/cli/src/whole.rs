@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use wakeline_format::text::shown;
 
+use crate::interruption::Watch;
+
 pub fn ensure_outside(path: &Path, recording: &Path) -> Result<()> {
     let is_inside = || Some(path.canonicalize().ok()?.starts_with(recording.canonicalize().ok()?));
     ensure!(
@@ -29,7 +31,10 @@ pub fn write_folder(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) ->
         .suffix(".draft")
         .permissions(Permissions::from_mode(0o777))
         .tempdir_in(path.parent().unwrap_or(Path::new("/")))?;
-    write(draft.path()).and_then(|()| fs::rename(draft.path(), path))
+    let watch = Watch::new(draft.path());
+    let written = write(draft.path());
+    drop(watch);
+    written.and_then(|()| fs::rename(draft.path(), path))
 }
 
 /// A plain file appears only once it is complete. A pipe or a device is written as it is.
@@ -38,7 +43,7 @@ pub fn write_file(
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> io::Result<()> {
     let write_to = |file: &File| {
-        let mut out = BufWriter::new(file);
+        let mut out = BufWriter::with_capacity(1 << 16, file);
         write(&mut out).and_then(|()| out.flush())
     };
     if path == Path::new("-") {
@@ -53,6 +58,8 @@ pub fn write_file(
         .suffix(".draft")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
+    let watch = Watch::new(draft.path());
     write_to(draft.as_file())?;
+    drop(watch);
     draft.persist(path).map(|_| ()).map_err(|failure| failure.error)
 }

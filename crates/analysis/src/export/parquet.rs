@@ -17,8 +17,8 @@ use crate::report::Process;
 use crate::timeline::{Event, Events, Span, Timeline, Track};
 
 const GROUP_ROWS: usize = 1 << 18;
-/// The folder that readers take for a rank of null.
-const NO_RANK: &str = "__HIVE_DEFAULT_PARTITION__";
+/// Hive's own name for null would do, but pandas cannot read it.
+const NO_RANK: i64 = -1;
 const SCHEMA: &str = "message event {
     required binary host (STRING);
     required int64 pid;
@@ -38,16 +38,22 @@ const SCHEMA: &str = "message event {
 
 pub fn write(timeline: &Timeline, folder: &Path) -> io::Result<()> {
     for (number, process) in timeline.report.processes.iter().enumerate() {
-        let folder = folder
-            .join(format!("rank={}", process.rank.map_or(NO_RANK.into(), |rank| rank.to_string())));
-        fs::create_dir_all(&folder)?;
+        let folder = folder.join(format!("rank={}", process.rank.map_or(NO_RANK, i64::from)));
+        if !folder.exists() {
+            fs::create_dir(&folder)?;
+        }
         // Readers pass over a name that starts with an underscore, as a host's could.
         let file = File::create_new(folder.join(format!(
             "{number}-{}-{}.parquet",
             file_stem(&process.host, 64),
             process.pid
         )))?;
-        timeline.read(process, |events| Ok(write_process(process, events, file)?))?;
+        timeline.read(process, |events| {
+            write_process(process, events, file).map_err(|why| match why {
+                ParquetError::External(cause) => io::Error::other(cause),
+                other => other.into(),
+            })
+        })?;
     }
     Ok(())
 }

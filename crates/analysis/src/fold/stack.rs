@@ -145,7 +145,7 @@ impl Stack {
     pub fn abandon(&mut self, tree: &mut Tree, time: u64) -> Vec<NodeId> {
         self.waits.clear();
         let frames = std::mem::take(&mut self.frames);
-        frames.iter().for_each(|frame| self.close(tree, *frame, time, false));
+        frames.iter().rev().for_each(|frame| self.close(tree, *frame, time, false));
         frames.iter().filter(|frame| frame.is_row).map(|frame| frame.node).collect()
     }
 
@@ -153,7 +153,7 @@ impl Stack {
     #[cold]
     fn end_below_top(&mut self, tree: &mut Tree, time: u64, lane: Lane) {
         let Some(at) = self.frames.iter().rposition(|frame| frame.lane == lane) else { return };
-        for (index, frame) in self.frames.split_off(at).into_iter().enumerate() {
+        for (index, frame) in self.frames.split_off(at).into_iter().enumerate().rev() {
             if index == 0
                 || frame.lane.is_call() && !lane.is_call()
                 || frame.lane == Lane::DEVICE_CALL
@@ -163,6 +163,7 @@ impl Stack {
                 self.frames.push(frame);
             }
         }
+        self.frames[at..].reverse();
     }
 
     #[inline]

@@ -4,9 +4,10 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use foldhash::HashMap;
 use wakeline_analysis::job::Ranks;
 use wakeline_analysis::render::units::time;
-use wakeline_analysis::report::Report;
+use wakeline_analysis::report::{Process, Report};
 use wakeline_analysis::{Roster, Scope};
 use wakeline_format::folder::Recording;
 
@@ -26,25 +27,48 @@ pub struct Part {
 }
 
 impl Part {
-    /// The report has only the chosen ranks.
+    /// The report has only the chosen ranks, at their places on the whole run's timeline.
     pub fn read(&self, recording: &Path) -> Result<(Roster, Report)> {
+        let roster = self.roster(recording)?;
+        let mut report = analyse(&roster, Scope { ranks: self.rank.as_ref(), ..Scope::default() });
+        if self.rank.is_some() && report.processes.len() < roster.pids().count() {
+            let whole = analyse(&roster, Scope { is_for_text: true, ..Scope::default() });
+            let key = |it: &Process| (it.host.clone(), it.pid, it.started_unix_ns);
+            let starts: HashMap<_, _> =
+                whole.processes.iter().map(|it| (key(it), it.start_ns)).collect();
+            for process in &mut report.processes {
+                process.start_ns = starts.get(&key(process)).copied().unwrap_or(process.start_ns);
+            }
+            report.clocks = whole.clocks;
+        }
+        self.check_window(&report).map(|()| (roster, report))
+    }
+
+    /// As `read`, but the processes of a large job come without their tables.
+    pub fn read_outline(&self, recording: &Path) -> Result<(Roster, Report)> {
+        let roster = self.roster(recording)?;
+        let mut report = analyse(&roster, Scope { is_for_text: true, ..Scope::default() });
+        if let Some(ranks) = &self.rank {
+            report.processes.retain(|it| it.rank.is_some_and(|rank| ranks.contains(rank)));
+        }
+        self.check_window(&report).map(|()| (roster, report))
+    }
+
+    fn roster(&self, recording: &Path) -> Result<Roster> {
         ensure!(!self.window().is_empty(), "--to comes before --from. Swap them");
         let roster = Roster::read(&Recording::open(recording)?)?;
         if let Some(wanted) = &self.rank {
             check_ranks(&roster, wanted)?;
         }
-        let progress = Progress::new("Reading logs");
-        let tell = |logs| progress.advance(1, logs);
-        let report = roster.analyse(Scope {
-            ranks: self.rank.as_ref(),
-            progress: Some(&tell),
-            ..Scope::default()
-        });
+        Ok(roster)
+    }
+
+    fn check_window(&self, report: &Report) -> Result<()> {
         let end = report.processes.iter().map(|it| it.start_ns.saturating_add(it.wall_ns)).max();
         if let Some((from, end)) = self.from.zip(end).filter(|(from, end)| from > end) {
             bail!("--from {} is after the end of the run, at {}", time(from), time(end));
         }
-        Ok((roster, report))
+        Ok(())
     }
 
     pub fn window(&self) -> RangeInclusive<u64> {
@@ -54,6 +78,11 @@ impl Part {
     pub fn has_window(&self) -> bool {
         self.from.or(self.to).is_some()
     }
+}
+
+fn analyse(roster: &Roster, scope: Scope) -> Report {
+    let progress = Progress::new("Reading logs");
+    roster.analyse(Scope { progress: Some(&|logs| progress.advance(1, logs)), ..scope })
 }
 
 pub fn check_ranks(roster: &Roster, wanted: &Ranks) -> Result<()> {

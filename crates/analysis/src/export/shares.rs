@@ -1,0 +1,63 @@
+//! A job cut into one share for each rank, which many machines can export side by side.
+//!
+//! Only the plan lists the job and aligns its clocks. A share is read from its own processes' folders.
+
+use serde::{Deserialize, Serialize};
+use wakeline_format::folder::Recording;
+
+use crate::clocks::HostClock;
+use crate::report::{End, Process, Report};
+use crate::{Roster, process};
+
+#[derive(Serialize, Deserialize)]
+pub struct Share {
+    pub rank: Option<u32>,
+    /// Each one's folder, in the recording, and its start on the whole run's timeline.
+    processes: Vec<(String, u64)>,
+    clocks: Vec<HostClock>,
+}
+
+pub fn plan(roster: &Roster, report: &Report) -> Vec<Share> {
+    let place =
+        |process: &Process| Some((roster.member_for(process)?.folder.name(), process.start_ns));
+    let share = |group: &[Process]| Share {
+        rank: group[0].rank,
+        processes: group.iter().filter_map(place).collect(),
+        clocks: (report.clocks.iter())
+            .filter(|clock| group.iter().any(|it| it.host == clock.host))
+            .cloned()
+            .collect(),
+    };
+    report.processes.chunk_by(|a, b| a.rank == b.rank).map(share).collect()
+}
+
+impl Share {
+    /// As much of a report as a timeline needs.
+    pub fn read(self, recording: &Recording) -> Result<(Roster, Report), String> {
+        let folder = |(name, _): &(String, u64)| {
+            recording.process(name).ok_or(format!("{name} has gone from the recording"))
+        };
+        let folders = self.processes.iter().map(folder).collect::<Result<Vec<_>, _>>()?;
+        let roster = Roster::of(recording, recording.run().unwrap_or_default(), &folders);
+        let (mut processes, mut warnings) = (Vec::new(), Vec::new());
+        for member in &roster.members {
+            let outline = process::read(&roster, member, true).map_err(|why| why.message)?;
+            let at = folders.iter().position(|it| it.path() == member.folder.path());
+            let start_ns = at.map_or(0, |at| self.processes[at].1);
+            processes.push(Process { rank: member.rank, start_ns, ..outline.process });
+            warnings.extend(outline.warnings);
+        }
+        let report = Report {
+            schema: 1,
+            command: roster.run.command.clone(),
+            end: End::Unknown,
+            warnings,
+            findings: Vec::new(),
+            energy: None,
+            job: None,
+            clocks: self.clocks,
+            processes,
+        };
+        Ok((roster, report))
+    }
+}
