@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, WAKELINE, build, execute, labels, record
+from harness import DEBIAN_KOKKOS, ROOT, WAKELINE, build, execute, labels, record
 from launchers import OPEN_MPI, on_each_mpi
 
 EXAMPLE = ROOT / "examples/python-kokkos"
@@ -78,6 +78,18 @@ def test_a_dependency_that_is_named_like_a_shared_one_is_private(name):
     execute("gcc", *SHARED, "count.c", "-o", name)
     execute("gcc", *SHARED, "user.c", "-o", "user.so", "-L.", f"-l:{name}", "-Wl,-rpath,$ORIGIN")
     check('assert [it.load("./user.so").call() for it in (a, b, a)] == [1, 1, 2]')
+
+
+def test_a_nan_is_put_down_to_its_context():
+    library = build("moved_garbage.cpp", *SHARED, *DEBIAN_KOKKOS)
+    code = f"""
+    for context, mode in (a, b"resize"), (b, b"return"):
+        with context:
+            context.load("{library}").main(2, (ctypes.c_char_p * 3)(b"program", mode))
+    """
+    run = record(*script(code), options=["--check-nan"])
+    assert run.process["first_nonfinite"]["context"] == run.row("spoil")["context"] > 0
+    assert f"After      spoil @{run.row('spoil')['context']} (call 1)" in run.text()
 
 
 def test_threads_that_make_the_first_contexts_at_once_load_one_library():

@@ -44,6 +44,9 @@ pub struct NonFinite {
     pub call: u64,
     /// The kernel's place among all kernels and copies, from 1.
     pub ordinal: u64,
+    /// The kernel's runtime context.
+    #[serde(default)]
+    pub context: u32,
     /// Since the process's start.
     pub at_ns: u64,
     /// The regions around it, outermost first.

@@ -33,7 +33,13 @@ pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
     let verb = if skipped == 0 { "came" } else { "was seen" };
     page.line(BAD, &format!("The first {what} {verb}{rank} at {}.", time(found.at_ns)));
     let open: Vec<_> = found.path.iter().chain([&found.kernel]).cloned().collect();
-    page.paragraph(BOLD, "  After      ", &format!("{} (call {})", path(&open), count(found.call)));
+    let is_one_of_several = found.context > 0 || process.contexts.len() > 1;
+    let context = if is_one_of_several { format!(" @{}", found.context) } else { String::new() };
+    page.paragraph(
+        BOLD,
+        "  After      ",
+        &format!("{}{context} (call {})", path(&open), count(found.call)),
+    );
     let others = if found.count > 1 {
         format!(", and {} more", count(found.count - 1))
     } else {

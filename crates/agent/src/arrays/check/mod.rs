@@ -154,6 +154,7 @@ fn attend(thread: &mut Thread, wishes: &Wishes, ended: Open) {
                 .running_beside(id)
                 .map(|(site, call)| Running { kernel: site.name(), call })
                 .collect(),
+            context: ended.site.context,
             array_globs: wishes.arrays.clone(),
             ..found.clone()
         };
