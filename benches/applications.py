@@ -1,6 +1,6 @@
 """What recording adds to real applications: PennyLane on a CPU, and PyTorch on a GPU.
 
-Run it with a Python that has them. `NSYS` names Nsight Systems' command, if that is not on the path.
+Run it with a Python that has them. `NSYS` names nsys, if that is not on the PATH.
 """
 
 import importlib.util

@@ -109,7 +109,9 @@ impl Lanes {
             }
         }
         // There may be more lanes than the budget has slices.
-        self.budget = self.budget.max(self.slices / 3 * 4 + 1);
+        if self.slices > target {
+            self.budget = self.budget.max(self.slices / 3 * 4 + 1);
+        }
     }
 
     pub fn flows(&self) -> impl Iterator<Item = u64> {
