@@ -4,7 +4,7 @@ import time
 
 import pennylane as qml
 
-WIRES, LAYERS, ROUNDS = 12, 6, 12
+WIRES, LAYERS, ROUNDS = 12, 6, 60
 
 
 def circuit(weights: object) -> object:
