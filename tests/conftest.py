@@ -1,10 +1,13 @@
 import resource
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("divergences", "harness", "known_views", "nan_hunts")
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+# A shell's background job ignores it, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
