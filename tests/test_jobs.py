@@ -100,6 +100,15 @@ def test_a_crash_names_its_rank_and_dumps_its_arrays(mpi, side):
 
 
 @on_each_mpi
+@on_each_side
+def test_the_rank_that_aborts_dumps_its_arrays(mpi, side):
+    run = finish(job(mpi, side, mpi.ranks_program(), "abort", "1", options=["--dump"]))
+    (dump,) = json.loads(wakeline("dump", "run", "--rank", "1", "--json").stdout)["dumps"]
+    assert (run.result.returncode, dump["rank"], dump["when"]) == (7, 1, "crash")
+    assert np.load(run.path / dump["arrays"][0]["path"]).tobytes() == np.full(4, 1.0).tobytes()
+
+
+@on_each_mpi
 def test_each_rank_has_its_own_snapshot(mpi):
     options = ["--snapshot-at", "even:1"]
     run = finish(job(mpi, "inside", mpi.ranks_program(), "plain", "0", options=options))
