@@ -234,7 +234,7 @@ def test_the_cuda_driver():
             "cuda.h",
             [CUDA],
             types,
-            "CU_{}".format,
+            lambda it: f"CUDA_{it}" if it.startswith("ERROR_") else f"CU_{it}",
             lambda it: "type" if it == "kind" else camel(it),
         )
         > 15

@@ -11,6 +11,15 @@ pub const DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: c_int = 50;
 pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76;
 
+pub const ERROR_ECC_UNCORRECTABLE: c_int = 214;
+pub const ERROR_CONTAINED: c_int = 226;
+pub const ERROR_ILLEGAL_ADDRESS: c_int = 700;
+pub const ERROR_LAUNCH_TIMEOUT: c_int = 702;
+pub const ERROR_ASSERT: c_int = 710;
+pub const ERROR_HARDWARE_STACK_ERROR: c_int = 714;
+pub const ERROR_LAUNCH_FAILED: c_int = 719;
+pub const ERROR_TENSOR_MEMORY_LEAK: c_int = 721;
+
 pub const POINTER_ATTRIBUTE_CONTEXT: c_int = 1;
 pub const POINTER_ATTRIBUTE_MEMORY_TYPE: c_int = 2;
 pub const POINTER_ATTRIBUTE_BUFFER_ID: c_int = 7;

@@ -68,16 +68,16 @@ impl Driver {
 }
 
 /// Whether an error comes from code that ran on the GPU, and leaves the context unusable.
+#[inline]
 pub fn is_fault(error: c_int) -> bool {
-    const ECC_UNCORRECTABLE: c_int = 214;
-    const ILLEGAL_ADDRESS: c_int = 700;
-    const LAUNCH_TIMEOUT: c_int = 702;
-    const ASSERT: c_int = 710;
-    const HARDWARE_STACK_ERROR: c_int = 714;
-    const LAUNCH_FAILED: c_int = 719;
     matches!(
         error,
-        ECC_UNCORRECTABLE | ILLEGAL_ADDRESS | LAUNCH_TIMEOUT | ASSERT | HARDWARE_STACK_ERROR
-            ..=LAUNCH_FAILED
+        abi::ERROR_ECC_UNCORRECTABLE
+            | abi::ERROR_CONTAINED
+            | abi::ERROR_ILLEGAL_ADDRESS
+            | abi::ERROR_LAUNCH_TIMEOUT
+            | abi::ERROR_ASSERT
+            | abi::ERROR_HARDWARE_STACK_ERROR
+            ..=abi::ERROR_LAUNCH_FAILED | abi::ERROR_TENSOR_MEMORY_LEAK
     )
 }

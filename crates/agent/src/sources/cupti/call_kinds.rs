@@ -81,7 +81,9 @@ fn classify(function: &str) -> Option<Call> {
         "cuEventSynchronize" => Kind::WaitForEvent,
         "cuEventRecord" | "cuEventRecordWithFlags" => Kind::SetEvent,
         "cuStreamCreate" | "cuStreamCreateWithPriority" => Kind::CreateStream,
-        "cuStreamBeginCapture" | "cuStreamBeginCaptureToGraph" => Kind::BeginCapture,
+        "cuStreamBeginCapture"
+        | "cuStreamBeginCaptureToGraph"
+        | "cuStreamBeginRecaptureToGraph" => Kind::BeginCapture,
         "cuStreamEndCapture" => Kind::EndCapture,
         "cuGraphConditionalHandleCreate" => Kind::CreateCondition,
         "cuCtxDestroy" => Kind::Close { is_primary: false },

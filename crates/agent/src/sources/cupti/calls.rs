@@ -127,9 +127,7 @@ impl DriverCall<'_> {
             Kind::Close { is_primary } => {
                 if let Some(counting) = &self.tracer.counting {
                     counting.close(|context| match is_primary {
-                        true => {
-                            context.device().is_ok_and(|device| device == self.argument(0) as c_int)
-                        }
+                        true => context.device().is_ok_and(|device| device == self.device()),
                         false => context.0 as u64 == self.argument(0),
                     });
                 }
@@ -270,6 +268,12 @@ impl DriverCall<'_> {
     fn argument(&self, index: usize) -> u64 {
         // SAFETY: see above. The struct is padded to a multiple of 64 bits.
         unsafe { *self.data.function_params.cast::<u64>().add(index) }
+    }
+
+    /// The argument of a call that takes only a device, whose struct is too short for `argument`.
+    fn device(&self) -> c_int {
+        // SAFETY: the struct is that one `int`.
+        unsafe { *self.data.function_params.cast() }
     }
 
     /// What a call that succeeded has stored through its first argument.
