@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from harness import WAKELINE, Recording, build, execute, record
-from launchers import on_each_mpi
+from harness import VENDOR, WAKELINE, Recording, build, execute, record
+from launchers import MPICH, on_each_mpi
 
 LIFE = {"Init": (1, None), "Finalize": (1, None)}
 
@@ -67,6 +67,38 @@ def test_c_calls_have_exact_counts_and_bytes(mpi, flags):
     assert merged["MPI_Gatherv"] == (2, 28)
     assert "In MPI: " in run.result.stderr
     assert mpi.title in run.text()
+
+
+def of_the_rarer_calls(rank):
+    once = {
+        **{"Bcast": 24, "Reduce": 16, "Gather": 12 * rank, "Scatter": 20 * rank, "Alltoall": 8},
+        **{"Sendrecv": 28, "File_write_at_all_begin": 20, "File_read_all_begin": 8},
+        **{"File_iread_at": 16, "File_write_at_all_end": None, "File_read_all_end": None},
+        **dict.fromkeys(["File_open", "File_set_atomicity", "File_preallocate", "File_close"]),
+        **dict.fromkeys(["Intercomm_create", "Waitall", "Wait"]),
+    }
+    return {**LIFE, **{name: (1, size) for name, size in once.items()}, "Irecv": (2, 28)}
+
+
+@on_each_mpi
+def test_special_ranks_and_split_file_calls_have_exact_counts_and_bytes(mpi):
+    run = record(*mpi.run(2, mpi.build("mpi_calls.c", "-w"), "rarer"))
+    assert calls(run) == [of_the_rarer_calls(0), of_the_rarer_calls(1)]
+
+
+@pytest.mark.parametrize(
+    "abi", [["-l:libmpi.so.12"], ["-DMPI_ABI", "-l:libmpi_abi.so.1"]], ids=["own", "standard"]
+)
+def test_both_abis_of_mpich_5_have_exact_counts_and_bytes(abi):
+    home = VENDOR / "mpich-5"
+    if not home.exists():
+        pytest.skip("needs PyPI's mpich")
+    places = [f"-I{home}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib"]
+    launcher = (home / "bin/mpiexec.hydra", *MPICH.launcher[1:], "-n", "2")
+    program = build("mpi_calls.c", "-w", *places, *abi)
+    assert calls(record(*launcher, program)) == [of_the_c_program(0), of_the_c_program(1)]
+    rarer = record(*launcher, program, "rarer", options=["--force"])
+    assert calls(rarer) == [of_the_rarer_calls(0), of_the_rarer_calls(1)]
 
 
 @on_each_mpi

@@ -5,7 +5,12 @@
 #include <stdio.h>
 
 #define WORLD MPI_COMM_WORLD
+#ifdef MPI_ABI
+/* MPICH translates every handle, significant or not. */
+#define NO_TYPE MPI_DATATYPE_NULL
+#else
 #define NO_TYPE ((MPI_Datatype)(intptr_t)0x1234)
+#endif
 #define NO_DATA (void *)8, 77777, NO_TYPE
 #define NO_VECTOR (void *)8, (int *)8, (int *)8, NO_TYPE
 
@@ -93,9 +98,51 @@ static void windows(void) {
     MPI_Win_unlock_all(window), MPI_Win_free(&window);
 }
 
-int main(void) {
+/* Each rank is a group of its own. A root there is MPI_ROOT, and has no part of its own. */
+static void between_groups(void) {
+    const int root = rank ? 0 : MPI_ROOT;
+    MPI_Comm both;
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, other, 0, &both);
+    MPI_Bcast(in, 6, MPI_INT, root, both);
+    MPI_Reduce(out, in, 4, MPI_INT, MPI_SUM, root, both);
+    if (rank == 0) {
+        MPI_Gather(NO_DATA, in, 3, MPI_INT, root, both);
+        MPI_Scatter(out, 5, MPI_INT, NO_DATA, root, both);
+    } else {
+        MPI_Gather(out, 3, MPI_INT, NO_DATA, root, both);
+        MPI_Scatter(NO_DATA, in, 5, MPI_INT, root, both);
+    }
+    MPI_Alltoall(out, 2, MPI_INT, in, 2, MPI_INT, both);
+}
+
+/* The libraries give these two each other's values. */
+static void from_anyone_and_nobody(void) {
+    MPI_Request requests[2];
+    MPI_Irecv(in, 7, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &requests[0]);
+    MPI_Irecv(in + 7, 50, MPI_INT, MPI_PROC_NULL, 1, WORLD, &requests[1]);
+    MPI_Sendrecv(out, 7, MPI_INT, other, 1, in + 60, 9, MPI_INT, MPI_PROC_NULL, 1, WORLD, MPI_STATUS_IGNORE);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
+/* The library makes collective calls of its own inside these. */
+static void files(void) {
+    MPI_File file;
+    MPI_Request request;
+    MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    MPI_File_set_atomicity(file, 0), MPI_File_preallocate(file, 200);
+    MPI_File_write_at_all_begin(file, 100 * rank, out, 5, MPI_INT);
+    MPI_File_write_at_all_end(file, out, MPI_STATUS_IGNORE);
+    MPI_File_read_all_begin(file, in, 2, MPI_INT);
+    MPI_File_read_all_end(file, in, MPI_STATUS_IGNORE);
+    MPI_File_iread_at(file, 100 * rank, in, 4, MPI_INT, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE), assert(in[3] == 3);
+    MPI_File_close(&file);
+}
+
+int main(int argc, char **argv) {
     for (int i = 0; i < 100; i++) out[i] = i;
     MPI_Init(NULL, NULL), MPI_Comm_rank(WORLD, &rank), other = 1 - rank;
-    point_to_point(), collectives(), windows();
+    if (argc == 1) point_to_point(), collectives(), windows();
+    if (argc == 2) between_groups(), from_anyone_and_nobody(), files();
     return MPI_Finalize();
 }

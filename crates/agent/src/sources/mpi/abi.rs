@@ -1,9 +1,10 @@
 //! What differs between MPI libraries, and the few questions that we ask of one. None is sent anywhere.
 //!
-//! A handle is an `int` in MPICH and a pointer in Open MPI. Either fits a register, so it is passed
-//! on as a word, and never looked into.
+//! A handle is an `int` in MPICH, and a pointer in Open MPI and in MPI 5's standard ABI. Either fits a
+//! register, so it is passed on as a word, and never looked into.
 
 use std::ffi::{CStr, c_int};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use wakeline_device::loaded;
@@ -34,10 +35,32 @@ pub type Status = [u64; 8];
 
 type Query = unsafe extern "C" fn(usize, *mut c_int) -> c_int;
 
+#[derive(Clone, Copy)]
+enum Family {
+    Mpich,
+    OpenMpi,
+    Standard,
+}
+
+impl Family {
+    /// The standard's goes by its name, since it may depend on a library of another family.
+    fn of(path: &Path) -> Option<Self> {
+        if path.file_name()?.as_bytes().starts_with(b"libmpi_abi.") {
+            Some(Self::Standard)
+        } else if loaded::symbol_in(path, c"MPIR_Dup_fn").is_some() {
+            Some(Self::Mpich)
+        } else {
+            loaded::symbol_in(path, c"ompi_mpi_comm_world").map(|_| Self::OpenMpi)
+        }
+    }
+}
+
 pub struct Library {
+    family: Family,
     pub world: usize,
     pub in_place: usize,
     pub status_ignore: usize,
+    pub proc_null: c_int,
     /// The bits of a word that a handle fills.
     handle_bits: usize,
     byte: usize,
@@ -51,16 +74,22 @@ pub struct Library {
 }
 
 impl Library {
-    /// `None` for a library of neither family, whose calls are then only timed.
+    /// `None` for a library of no known family, whose calls are then only timed.
     pub fn identify(path: &Path) -> Option<Self> {
-        let (world, byte, in_place, status_ignore, handle_bits) =
-            if loaded::symbol_in(path, c"MPIR_Dup_fn").is_some() {
-                (0x4400_0000, 0x4c00_010d, usize::MAX, 1, u32::MAX as usize)
-            } else {
-                loaded::symbol_in(path, c"ompi_mpi_comm_world")?;
-                let handle = |name| binding::variable(path, name);
-                (handle(c"ompi_mpi_comm_world")?, handle(c"ompi_mpi_byte")?, 1, 0, usize::MAX)
-            };
+        let family = Family::of(path)?;
+        let handle = |name| binding::variable(path, name);
+        let (world, byte, handle_bits) = match family {
+            Family::Mpich => (0x4400_0000, 0x4c00_010d, u32::MAX as usize),
+            Family::OpenMpi => {
+                (handle(c"ompi_mpi_comm_world")?, handle(c"ompi_mpi_byte")?, usize::MAX)
+            }
+            Family::Standard => (0x101, 0x247, usize::MAX),
+        };
+        let (in_place, status_ignore, proc_null) = match family {
+            Family::Mpich => (usize::MAX, 1, -1),
+            Family::OpenMpi => (1, 0, -2),
+            Family::Standard => (1, 0, -3),
+        };
         /// # Safety
         /// `F` is the function's signature.
         unsafe fn function<F>(path: &Path, name: &CStr) -> Option<F> {
@@ -71,9 +100,11 @@ impl Library {
         // SAFETY: the signatures are the standard's.
         unsafe {
             Some(Self {
+                family,
                 world,
                 in_place,
                 status_ignore,
+                proc_null,
                 handle_bits,
                 byte,
                 type_size: function(path, c"PMPI_Type_size_x")?,
@@ -115,12 +146,33 @@ impl Library {
         size.max(0) as u64
     }
 
-    /// Both families keep a message's size in bytes. A count of its own datatype may be no whole
-    /// number, or too large for an `int`.
+    /// A status holds a message's size in bytes. Where `mpi.h` shows its place, it is read from there,
+    /// since asking costs as much as a receive that has nothing to do.
     ///
     /// # Safety
     /// The status is that of a message.
+    #[inline]
     pub unsafe fn bytes_in(&self, status: usize) -> u64 {
+        // SAFETY: the caller's promise. A status from Fortran is aligned only as an `int` is.
+        unsafe {
+            match self.family {
+                // After four `int`s.
+                Family::OpenMpi => (status as *const u64).add(2).read_unaligned(),
+                // The low half comes first.
+                Family::Mpich => match *(status as *const [u32; 2]) {
+                    [low, 0] => low.into(),
+                    _ => self.ask_bytes_in(status),
+                },
+                Family::Standard => self.ask_bytes_in(status),
+            }
+        }
+    }
+
+    /// A count of the message's own datatype may be no whole number, or too large for an `int`.
+    ///
+    /// # Safety
+    /// The status is that of a message.
+    unsafe fn ask_bytes_in(&self, status: usize) -> u64 {
         let mut count = 0;
         // SAFETY: the caller's promise.
         unsafe { (self.get_elements)(status, self.byte, &mut count) };

@@ -46,16 +46,16 @@ functions! {
     None, Abort => Abort;
     None, Plain => Finalize;
     Some(Addressed { count: 1, peer: 3 }), Plain =>
-        Send Ssend Bsend Rsend Isend Issend Ibsend Irsend Bcast Ibcast Put Get Accumulate Rput Rget
-        Raccumulate;
+        Send Ssend Bsend Rsend Isend Issend Ibsend Irsend Irecv Bcast Ibcast Put Get Accumulate Rput
+        Rget Raccumulate;
     Some(Received { status: 6 }), Plain => Recv;
     Some(Received { status: 4 }), Plain => Mrecv;
     Some(Exchanged { status: 11 }), Plain => Sendrecv;
     Some(Exchanged { status: 8 }), Plain => Sendrecv_replace;
-    Some(Counted(1)), Plain => Irecv Imrecv;
+    Some(Counted(1)), Plain => Imrecv;
     None, Plain =>
-        Isendrecv Isendrecv_replace Probe Iprobe Mprobe Improbe Start Startall Pready Parrived
-        Buffer_detach;
+        Isendrecv Isendrecv_replace Probe Iprobe Mprobe Improbe Start Startall Pready Pready_list
+        Pready_range Parrived Buffer_detach;
     None, Plain => Wait Waitall Waitany Waitsome Test Testall Testany Testsome;
     None, Rendezvous(0) => Barrier;
     Some(Counted(2)), Rendezvous(5) => Allreduce;
@@ -82,17 +82,27 @@ functions! {
     Some(Addressed { count: 4, peer: 6 }), Plain => Get_accumulate Rget_accumulate;
     None, Plain =>
         Fetch_and_op Compare_and_swap Win_create_dynamic Win_shared_query Win_free Win_fence
-        Win_post Win_start Win_complete Win_wait Win_lock Win_unlock Win_lock_all Win_unlock_all
-        Win_flush Win_flush_all Win_flush_local Win_flush_local_all Win_sync;
+        Win_post Win_start Win_complete Win_wait Win_test Win_lock Win_unlock Win_lock_all
+        Win_unlock_all Win_flush Win_flush_all Win_flush_local Win_flush_local_all Win_sync;
     None, Plain =>
         Comm_dup Comm_split Comm_split_type Comm_create Comm_create_group Comm_free Comm_spawn
         Cart_create Cart_sub Dist_graph_create Dist_graph_create_adjacent Intercomm_create
-        Intercomm_merge;
+        Intercomm_merge Comm_dup_with_info Comm_idup Comm_idup_with_info Comm_create_from_group
+        Intercomm_create_from_groups Graph_create Comm_spawn_multiple Comm_accept Comm_connect
+        Comm_join Comm_disconnect;
     Some(Counted(2)), Plain =>
         File_read File_read_all File_read_shared File_read_ordered File_write File_write_all
-        File_write_shared File_write_ordered;
-    Some(Counted(3)), Plain => File_read_at File_read_at_all File_write_at File_write_at_all;
-    None, Plain => File_open File_close File_sync File_set_view File_set_size;
+        File_write_shared File_write_ordered File_iread File_iread_all File_iread_shared File_iwrite
+        File_iwrite_all File_iwrite_shared File_read_all_begin File_read_ordered_begin
+        File_write_all_begin File_write_ordered_begin;
+    Some(Counted(3)), Plain =>
+        File_read_at File_read_at_all File_write_at File_write_at_all File_iread_at
+        File_iread_at_all File_iwrite_at File_iwrite_at_all File_read_at_all_begin
+        File_write_at_all_begin;
+    None, Plain =>
+        File_open File_close File_delete File_sync File_set_view File_set_size File_set_info
+        File_set_atomicity File_preallocate File_seek_shared File_read_all_end File_read_at_all_end
+        File_read_ordered_end File_write_all_end File_write_at_all_end File_write_ordered_end;
 }
 
 const fn terminated(name: &str) -> &CStr {

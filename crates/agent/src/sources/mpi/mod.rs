@@ -1,4 +1,4 @@
-//! Calls to MPI, in Open MPI and in MPICH and its relatives, from any language.
+//! Calls to MPI, in Open MPI, in MPICH and its relatives, and in the standard ABI, from any language.
 
 mod abi;
 mod binding;

@@ -13,7 +13,7 @@ pub enum Volume {
     /// A size in bytes.
     Bytes(usize),
     Counted(usize),
-    /// With a destination or a root, which is negative where this rank moves nothing.
+    /// With a destination, a source or a root, which may be `MPI_PROC_NULL`.
     Addressed {
         count: usize,
         peer: usize,
@@ -60,7 +60,9 @@ impl Volume {
     #[inline]
     pub unsafe fn of(self, call: &Done) -> u64 {
         let Done { library, arguments, .. } = call;
-        let is_nobody = |at: usize| (arguments[at] as c_int) < 0;
+        let is_nobody = |at: usize| arguments[at] as c_int == library.proc_null;
+        // Between two groups, those on the root's side give `MPI_ROOT` or `MPI_PROC_NULL`.
+        let has_no_part = |root: usize| (arguments[root] as c_int) < 0;
         let is_in_place = |at: usize| arguments[at] == library.in_place;
         // SAFETY: the caller's promise. Each arm reads only what the standard calls significant.
         unsafe {
@@ -88,11 +90,13 @@ impl Volume {
                 Self::Exchanged { status } => {
                     received(status).saturating_add(if is_nobody(3) { 0 } else { counted(1) })
                 }
-                Self::Gather { varies, has_root: true } if is_nobody(6 + usize::from(varies)) => 0,
+                Self::Gather { varies, has_root: true } if has_no_part(6 + usize::from(varies)) => {
+                    0
+                }
                 Self::Gather { .. } if !is_in_place(0) => counted(1),
                 Self::Gather { varies: false, .. } => counted(4),
                 Self::Gather { has_root, .. } => sized(own_of(4, 7 + usize::from(has_root)), 6),
-                Self::Scatter { varies } if is_nobody(6 + usize::from(varies)) => 0,
+                Self::Scatter { varies } if has_no_part(6 + usize::from(varies)) => 0,
                 Self::Scatter { varies } if !is_in_place(3 + usize::from(varies)) => {
                     counted(4 + usize::from(varies))
                 }
