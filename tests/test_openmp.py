@@ -25,6 +25,7 @@ from harness import (
 
 LINES = marked_lines("openmp.c")
 OFFLOAD = "-fopenmp-targets=x86_64-pc-linux-gnu"
+AS_A_PROGRAM = ("-DNAME=solve", "-Drun=main")
 MS = 1_000_000
 
 
@@ -85,6 +86,38 @@ def test_tasks_run_at_a_barrier_are_work_and_do_not_flood_the_log():
     run = record(program(), "tasks")
     assert (run.result.stdout, at(run, "tasks")["team"]["work_ns"] >= 400 * MS) == ("17711\n", True)
     assert counts(run, "wait") == {"OpenMP barrier": 2}
+
+
+@pytest.mark.parametrize("tasks", ["cancelled", "untied", "first-nowait"])
+def test_no_task_ends_the_barrier_or_the_region_around_it(tasks):
+    # A thread that has gone to sleep in a barrier is not woken for tasks.
+    run = record(program(), tasks, env={"OMP_CANCELLATION": "true", "OMP_WAIT_POLICY": "active"})
+    barrier = (named("at_a_barrier", "around-tasks"), "OpenMP barrier")
+    assert (run.paths()[barrier]["count"], run.warnings) == (3, {})
+    assert (*barrier, "OpenMP tasks") in run.paths()
+
+
+def test_a_soft_pause_loses_nothing_and_a_hard_one_is_named():
+    soft, hard = record(program(), "pause"), record(program(), "pause", "hard", into="hard")
+    assert (at(soft, "last")["count"], soft.warnings) == (3, {})
+    assert "omp_pause_hard" in hard.warnings["openmp-not-attached"]
+
+
+def test_a_runtime_inside_the_program_does_not_hide_its_regions():
+    # The double's entry points are in the program, as a static runtime's are. And as there, GCC's
+    # calls do not pass through the agent.
+    double = build("openmp_tool.c", "-c", "-DOLD_RUNTIME", compiler=CLANG[:1])
+    code = build("openmp_plugin.c", "-c", "-fopenmp", *AS_A_PROGRAM, compiler=("gcc",))
+    linked = execute(*CLANG, code, double, "-o", "solver")
+    assert linked.returncode == 0, linked.stderr
+    assert list(counts(record("./solver"), "parallel").values()) == [1]
+
+
+def test_a_runtime_that_tells_nothing_of_target_regions_is_named():
+    env = {"LD_PRELOAD": str(tool("-DOLD_RUNTIME", "-DNO_TARGETS"))}
+    assert "version 17" in record(program(), "target", env=env).warnings["openmp-no-targets"]
+    for_the_host = build("openmp_plugin.c", *AS_A_PROGRAM, compiler=CLANG)
+    assert record(for_the_host, into="host", env=env).warnings == {}
 
 
 @pytest.mark.parametrize("is_old", [False, True])

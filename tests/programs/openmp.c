@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <omp.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -59,6 +60,62 @@ static long fibonacci(int n) {
     return a + b;
 }
 
+static atomic_int has_run;
+
+static void cancelled_tasks(void) {
+#pragma omp taskgroup
+    {
+        for (int i = 0; i < 5; ++i) {
+#pragma omp task
+            {
+                has_run = 1;
+#pragma omp cancel taskgroup
+            }
+        }
+        while (!has_run) nap(1);
+        nap(30);
+    }
+}
+
+/* It makes more tasks than a thread's queue holds. */
+static void untied_task(void) {
+#pragma omp task untied
+    {
+        for (int i = 0; i < 600; ++i) {
+#pragma omp task
+            sink = 1;
+        }
+        has_run = 1;
+    }
+}
+
+static void first_nowait_during_a_wait(void) {
+#pragma omp task
+    {
+#pragma omp task
+        {
+#pragma omp target nowait
+            sink = 1;
+#pragma omp taskwait
+        }
+#pragma omp taskwait
+        has_run = 1;
+    }
+}
+
+/* The main thread runs the other's tasks, in the first of three barriers. */
+static void at_a_barrier(void (*make_tasks)(void)) {
+#pragma omp parallel num_threads(2) /* @around-tasks */
+    {
+        if (omp_get_thread_num() == 1) {
+            make_tasks();
+            while (!has_run) nap(1);
+        }
+#pragma omp barrier
+#pragma omp barrier
+    }
+}
+
 int main(int argc, char **argv) {
     int a = 0, b = 0, c = 0;
     for (int i = 0; i < N; ++i) u[i] = i;
@@ -80,6 +137,14 @@ int main(int argc, char **argv) {
             }
             SAY("%ld", fibonacci(22));
         }
+    }
+    MODE("cancelled") at_a_barrier(cancelled_tasks);
+    MODE("untied") at_a_barrier(untied_task);
+    MODE("first-nowait") at_a_barrier(first_nowait_during_a_wait);
+    MODE("pause") {
+        last_thing();
+        omp_pause_resource_all(argc > 2 ? omp_pause_hard : omp_pause_soft);
+        last_thing(), last_thing();
     }
     MODE("target") {
         for (int i = 0; i < 3; ++i) scale(u, N, i % 2);

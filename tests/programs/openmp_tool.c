@@ -1,5 +1,6 @@
 /* A user's own OpenMP tool. With -DOLD_RUNTIME it is instead a test double for a runtime of OpenMP 5.0,
- * made of the real one: it passes the next tool through, but refuses it the _emi callbacks. */
+ * made of the real one: it passes the next tool through, but refuses it the _emi callbacks.
+ * -DNO_TARGETS refuses the plain one for target regions too, as LLVM did before 17. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <omp-tools.h>
@@ -11,6 +12,9 @@ static ompt_function_lookup_t real_lookup;
 
 static ompt_set_result_t set_callback(ompt_callbacks_t event, ompt_callback_t callback) {
     if (event >= ompt_callback_target_emi) return ompt_set_never;
+#ifdef NO_TARGETS
+    if (event == ompt_callback_target) return ompt_set_never;
+#endif
     return ((ompt_set_callback_t)real_lookup("ompt_set_callback"))(event, callback);
 }
 

@@ -148,6 +148,7 @@ unsafe fn note_data(arguments: &Arguments) -> usize {
 unsafe fn note_image(arguments: &Arguments) -> usize {
     // SAFETY: the caller's promise.
     naming::add_image(unsafe { *arguments.at(0) });
+    super::note_if_targets_are_unheard();
     // SAFETY: as above.
     unsafe { *arguments.at(0) }
 }

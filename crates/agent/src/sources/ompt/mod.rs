@@ -68,16 +68,44 @@ pub fn note_gaps(process: &Process) {
 /// Whether the runtime has started us, or the report says why not.
 static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
 
-/// The runtime starts its tool during the program's first construct, or earlier.
+/// How many runtimes have started us, and how many of those have been unloaded or shut down.
+static STARTS: AtomicU32 = AtomicU32::new(0);
+static STOPS: AtomicU32 = AtomicU32::new(0);
+
+/// A runtime starts its tool during its first construct, or earlier.
 #[cold]
 fn note_if_unheard() {
     // Each thread of the program may be in its own first.
-    thread_local!(static HAS_HAD_ONE: Cell<bool> = const { Cell::new(false) });
-    if HAS_HAD_ONE.replace(true) {
-        warn_unattached(
-            "its runtime did not start Wakeline. Unset OMP_TOOL, and run without any other OpenMP tool; \
-                         failing that, the runtime was built without OMPT",
-        );
+    thread_local!(static HAD_ONE_AFTER: Cell<Option<u32>> = const { Cell::new(None) });
+    let stops = STOPS.load(Relaxed);
+    if HAD_ONE_AFTER.replace(Some(stops)) == Some(stops) {
+        warn_unattached(match stops {
+            0 => {
+                "its runtime did not start Wakeline. Unset OMP_TOOL, and run without any other OpenMP tool; \
+                  failing that, the runtime was built without OMPT"
+            }
+            _ => {
+                "its runtime was shut down, as by omp_pause_hard, and tells a tool nothing of what follows. \
+                  Use omp_pause_soft"
+            }
+        });
+    }
+}
+
+extern "C" fn finalize(_data: *mut u64) {
+    if STOPS.fetch_add(1, Relaxed) + 1 >= STARTS.load(Relaxed) {
+        IS_ATTACHED.store(false, Relaxed);
+    }
+}
+
+static REFUSES_TARGETS: AtomicBool = AtomicBool::new(false);
+
+/// The runtime may start before or after the program's device code is loaded.
+fn note_if_targets_are_unheard() {
+    if REFUSES_TARGETS.load(Relaxed) && naming::has_images() {
+        let message = "OpenMP's target regions are not recorded: this runtime does not tell a tool of them. \
+                       LLVM's does from version 17 on.";
+        shielded(|| Process::get().map(|process| process.warn_once("openmp-no-targets", message)));
     }
 }
 
@@ -101,7 +129,6 @@ unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *m
     unsafe impl Sync for Shared {}
     static OURS: Shared =
         Shared(UnsafeCell::new(StartToolResult { initialize, finalize, tool_data: 0 }));
-    extern "C" fn finalize(_: *mut u64) {}
 
     let answer = shielded(|| {
         let find = |scope, name: &CStr| {
@@ -144,6 +171,7 @@ unsafe extern "C" fn initialize(lookup: Lookup, _initial_device: c_int, _data: *
     let Some(set) = set else { return 0 };
     // SAFETY: each function takes the first of its event's arguments, and leaves out the rest.
     let register = |event, callback| unsafe { set(event, callback) } >= abi::SET_SOMETIMES;
+    STARTS.fetch_add(1, Relaxed);
     IS_ATTACHED.store(true, Relaxed);
     parallel::find_runtime(lookup as usize);
     register(abi::CALLBACK_PARALLEL_BEGIN, parallel::begin as _);
@@ -155,8 +183,10 @@ unsafe extern "C" fn initialize(lookup: Lookup, _initial_device: c_int, _data: *
     register(abi::CALLBACK_TASK_SCHEDULE, waits::task_schedule as _);
     register(abi::CALLBACK_DEVICE_INITIALIZE, target::device_initialize as _);
     // OpenMP 5.0 has only the plain forms.
-    let _ = register(abi::CALLBACK_TARGET_EMI, target::region_emi as _)
+    let has_targets = register(abi::CALLBACK_TARGET_EMI, target::region_emi as _)
         || register(abi::CALLBACK_TARGET, target::region as _);
+    REFUSES_TARGETS.store(!has_targets, Relaxed);
+    note_if_targets_are_unheard();
     let _ = register(abi::CALLBACK_TARGET_DATA_OP_EMI, target::data_operation_emi as _)
         || register(abi::CALLBACK_TARGET_DATA_OP, target::data_operation as _);
     if settings().wishes().is_some()

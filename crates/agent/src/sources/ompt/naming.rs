@@ -23,6 +23,10 @@ pub fn add_image(description: usize) {
     IMAGES.push(description);
 }
 
+pub fn has_images() -> bool {
+    !IMAGES.is_empty()
+}
+
 #[inline(always)]
 pub fn site(
     thread: &mut Thread,

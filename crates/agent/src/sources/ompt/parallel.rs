@@ -201,11 +201,15 @@ fn is_in_runtime(address: usize) -> bool {
     (start..end).contains(&address)
 }
 
-/// Notes where the runtime's code is, given one of its functions.
+/// Notes where the runtime's code is, given one of its functions. One that is linked statically
+/// shares its segment with the user's code, and is not noted.
 pub fn find_runtime(function: usize) {
     shielded(|| {
         loaded::visit(|object| {
-            if let Some(code) = object.segments().find(|segment| segment.contains(&function)) {
+            let name = object.path.file_name().unwrap_or_default().as_encoded_bytes();
+            if ["libomp", "libiomp", "libgomp"].iter().any(|it| name.starts_with(it.as_bytes()))
+                && let Some(code) = object.segments().find(|segment| segment.contains(&function))
+            {
                 RUNTIME[0].store(code.start, Relaxed);
                 RUNTIME[1].store(code.end, Relaxed);
             }

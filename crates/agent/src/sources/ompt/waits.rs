@@ -35,6 +35,7 @@ pub struct Waits {
 
 struct Open {
     has_span: bool,
+    is_barrier: bool,
     /// What [`WAITING`] was before.
     outer: usize,
     /// The runtime's stand-in task for a wait on dependences. Its word must stay clear.
@@ -42,9 +43,13 @@ struct Open {
 }
 
 thread_local! {
-    /// The task whose wait has the thread's innermost span.
+    /// The task whose wait has the thread's innermost span, plus [`AWAY`] while it runs other tasks.
     static WAITING: Cell<usize> = const { Cell::new(0) };
 }
+
+/// The runtime also announces a return from tasks that it never switched to: cancelled ones, and
+/// untied ones that went on at once.
+const AWAY: usize = 1;
 
 fn is_any_in_flight() -> bool {
     NUMBERED.load(Relaxed) > FINISHED.load(Relaxed)
@@ -76,7 +81,7 @@ pub extern "C" fn sync_region(kind: c_int, endpoint: c_int, region: Data, data: 
                         if is_begin {
                             begin_barrier(thread, now, data)
                         } else {
-                            end_wait(thread, now)
+                            end_wait(thread, now, true)
                         }
                     })
                 });
@@ -88,7 +93,7 @@ pub extern "C" fn sync_region(kind: c_int, endpoint: c_int, region: Data, data: 
     }
     if NUMBERED.load(Relaxed) > 0 {
         enter(|thread| match (is_begin, kind) {
-            (false, _) => end_wait(thread, thread.now()),
+            (false, _) => end_wait(thread, thread.now(), false),
             (true, abi::SYNC_REGION_TASKWAIT) => {
                 let has_span = thread.openmp.waits.parents.remove(&address(data));
                 let wait =
@@ -117,6 +122,7 @@ fn begin_barrier(thread: &mut Thread, now: Ticks, task: Data) {
     thread.begin_at(now, site, Lane::TASK_WAIT);
     thread.openmp.waits.open.push(Open {
         has_span: true,
+        is_barrier: true,
         outer: WAITING.replace(address(task)),
         stand_in: 0,
     });
@@ -132,14 +138,17 @@ fn begin_wait(thread: &mut Thread, span: Option<(&CStr, Await)>, task: Data, sta
     }
     thread.openmp.waits.open.push(Open {
         has_span: span.is_some(),
+        is_barrier: false,
         outer,
         stand_in: address(stand_in),
     });
 }
 
+/// A wait that began before the first `nowait` region is not listed, and must not end a barrier around it.
 #[inline(always)]
-fn end_wait(thread: &mut Thread, now: Ticks) {
-    if let Some(Open { has_span: true, outer, .. }) = thread.openmp.waits.open.pop() {
+fn end_wait(thread: &mut Thread, now: Ticks, is_barrier: bool) {
+    let ended = thread.openmp.waits.open.pop_if(|last| last.is_barrier == is_barrier);
+    if let Some(Open { has_span: true, outer, .. }) = ended {
         thread.end_at(now, Lane::TASK_WAIT);
         WAITING.set(outer);
     }
@@ -205,7 +214,8 @@ pub extern "C" fn task_schedule(prior: Data, status: c_int, next: Data) {
     let (left, entered) = (Task::of(prior), Task::of(next));
     match (left, status) {
         (_, abi::TASKWAIT_COMPLETE) => {
-            (NUMBERED.load(Relaxed) > 0).then(|| enter(|thread| end_wait(thread, thread.now())));
+            (NUMBERED.load(Relaxed) > 0)
+                .then(|| enter(|thread| end_wait(thread, thread.now(), false)));
             return;
         }
         (
@@ -234,7 +244,8 @@ pub extern "C" fn task_schedule(prior: Data, status: c_int, next: Data) {
         {
             if is_leaving { member.resume(member.now()) } else { member.pause(member.now()) }
         }
-        if data.is_some() && address(data) == WAITING.get() {
+        if data.is_some() && address(data) + if is_leaving { 0 } else { AWAY } == WAITING.get() {
+            WAITING.set(WAITING.get() ^ AWAY);
             enter(|thread| match is_leaving {
                 // SAFETY: it is a C string.
                 true => unsafe {
