@@ -1,6 +1,7 @@
 """Real Kokkos: Debian's 3.4, or the one in `Kokkos_ROOT`, and PennyLane's 5."""
 
 import json
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -177,6 +178,30 @@ def test_another_kokkos_tool_is_named(program):
     assert run.row("fill")["count"] == 7
 
 
+def test_a_tool_that_a_script_names_by_option_keeps_its_place(program):
+    run = record("sh", "-c", f"{program} everything --kokkos-tools-library=libm.so.6")
+    assert (run.result.returncode, run.result.stdout) == (0, "499500 499500\n")
+    assert "=libm.so.6" in run.warnings["kokkos-tool-kept"]
+
+
+@pytest.mark.parametrize("variable", ["KOKKOS_PROFILE_LIBRARY", "KOKKOS_TOOLS_LIBS"])
+def test_a_tool_that_a_script_names_by_variable_keeps_its_place(variable):
+    run = record("env", f"{variable}=libm.so.6", sys.executable, "-c", CIRCUIT)
+    assert (run.result.returncode, run.result.stdout) == (0, "-0.295520207\n")
+    assert f"{variable}=libm.so.6" in run.warnings["kokkos-tool-kept"]
+
+
+def test_an_agent_of_another_name_is_no_other_tool(program, agent):
+    run = record(program, "everything", env={"WAKELINE_AGENT": shutil.copy(agent, "renamed.so")})
+    assert (run.row("fill")["count"], run.warnings) == (7, {})
+
+
+def test_an_empty_variable_names_no_tool(program):
+    for command in [(program, "everything"), (sys.executable, "-c", CIRCUIT)]:
+        run = record("env", "KOKKOS_PROFILE_LIBRARY=", *command, options=["--force"])
+        assert (run.result.returncode, run.warnings, bool(run.rows("for"))) == (0, {}, True)
+
+
 def test_the_example_computes_the_same_when_recorded():
     heat = build_with_kokkos(ROOT / "examples/heat.cpp")
     run = record(heat, "100", "50")
@@ -209,6 +234,17 @@ def test_pennylane_on_kokkos_5_is_recorded_without_a_word_from_kokkos(launcher, 
 def test_a_kernel_left_by_an_exception_ends_at_the_next(program):
     run = record(program, "throw-outside")
     assert (run.paths()["thrower",]["count"], run.warnings) == (3, {})
+
+
+@pytest.mark.parametrize("left", ["kernel", "copy"])
+def test_what_follows_an_exception_has_its_own_row_and_is_checked(program, left):
+    run = record(program, "throw-and-spoil", left, options=["--check-nan"])
+    assert (run.process["first_nonfinite"]["kernel"], run.process["open"]) == ("spoil", [])
+    assert ("spoil",) in run.paths()
+
+
+def test_a_kernel_outlasts_the_regions_inside_it(program):
+    assert record(program, "region-in-kernel").paths()["outer", "within"]["count"] == 2
 
 
 def test_sections_of_one_name_keep_their_own_times(program):

@@ -1,5 +1,7 @@
 // Raises each kind of Kokkos event a known number of times, on the default execution space.
 #include <Kokkos_Core.hpp>
+#include <alloca.h>
+#include <cmath>
 #include <csignal>
 #include <unistd.h>
 
@@ -101,6 +103,35 @@ void throw_outside_any_region() {
     }
 }
 
+// Its kernel is begun deeper in the stack than any of its caller's.
+__attribute__((noinline)) void spoil(Vector a) {
+    volatile char* room = static_cast<char*>(alloca(4096));
+    room[0] = 0;
+    [&]() __attribute__((noinline)) {
+        Kokkos::parallel_for("spoil", 1, KOKKOS_LAMBDA(int) { a(3) = NAN; });
+    }();
+}
+
+void throw_and_spoil(const std::string& from) {
+    Vector a("a", 10), b("b", 20);
+    if (from == "kernel") profiling::pushRegion("attempt");
+    for (int call = 0; call < 2; ++call) {
+        try {
+            if (from == "copy") Kokkos::deep_copy(a, b);
+            Kokkos::parallel_for("thrower", Kokkos::RangePolicy<Kokkos::Serial>(0, 1), [](int) { throw 1; });
+        } catch (...) {
+        }
+    }
+    if (from == "kernel") profiling::popRegion();
+    spoil(a);
+}
+
+void region_in_kernel() {
+    Kokkos::parallel_for("outer", Kokkos::RangePolicy<Kokkos::Serial>(0, 2), [](int) {
+        profiling::pushRegion("within"), profiling::popRegion();
+    });
+}
+
 // Two sections of one name, each 200 ms long, the second starting halfway through the first.
 void namesake_sections() {
     uint32_t first, second;
@@ -117,5 +148,7 @@ int main(int argc, char** argv) {
     MODE("die") die(argv[2]);
     MODE("throw") throw_from_kernel();
     MODE("throw-outside") throw_outside_any_region();
+    MODE("throw-and-spoil") throw_and_spoil(argv[2]);
+    MODE("region-in-kernel") region_in_kernel();
     MODE("namesakes") namesake_sections();
 }

@@ -99,7 +99,7 @@ pub fn describe(start: &Start) -> Metadata {
     }
 }
 
-fn command() -> Vec<String> {
+pub fn command() -> Vec<String> {
     let line = fs::read("/proc/self/cmdline").unwrap_or_default();
     line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0).map(decode).collect()
 }

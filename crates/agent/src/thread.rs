@@ -15,7 +15,7 @@ use crate::arrays::{check, trigger};
 use crate::counting::{Boundary, Counting};
 use crate::process::{Process, lock};
 use crate::sites::SiteCache;
-use crate::sources::ompt;
+use crate::sources::{kokkos, ompt};
 use crate::{contexts, lifecycle};
 
 pub struct Thread {
@@ -26,8 +26,7 @@ pub struct Thread {
     pub call: Option<(SiteId, Lane)>,
     /// The OpenMP task that it runs for a device. Its waits for a GPU are then the runtime's own, and not the program's.
     pub deferred_task: Option<u64>,
-    /// How many Kokkos kernels are open, and where on the stack the outermost was begun.
-    pub open_kernels: (u32, usize),
+    pub kokkos: kokkos::calls::Calls,
     /// `None` unless arrays are to be written.
     pub wishes: Option<&'static Wishes>,
     /// The Kokkos allocation that this thread made last, until its next kernel or region.
@@ -277,7 +276,7 @@ impl Thread {
             last_kernel: SiteId::NONE,
             call: None,
             deferred_task: None,
-            open_kernels: (0, 0),
+            kokkos: Default::default(),
             wishes: lifecycle::settings().wishes(),
             unsettled: None,
             openmp: ompt::State::default(),

@@ -8,6 +8,8 @@ pub const GPU: &str = "WAKELINE_GPU";
 pub const KOKKOS_TOOLS: &str = "KOKKOS_TOOLS_LIBS";
 /// What Kokkos before 3.7 reads in place of [`KOKKOS_TOOLS`].
 pub const OLD_KOKKOS_TOOLS: &str = "KOKKOS_PROFILE_LIBRARY";
+/// The start of both spellings of the option by which a program's arguments name a Kokkos tool.
+pub const KOKKOS_OPTION: &str = "--kokkos-tools-lib";
 /// How to reach the supervisor, and what it asks of the agent.
 pub const SUPERVISOR: &str = "WAKELINE_SUPERVISOR";
 /// The counters to put on each row, as `--counters` takes them.

@@ -2,7 +2,7 @@
 
 mod api;
 mod cupti;
-mod kokkos;
+pub mod kokkos;
 mod loading;
 mod mpi;
 mod nvtx;

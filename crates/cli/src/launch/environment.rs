@@ -12,8 +12,8 @@ use wakeline_format::channel::Briefing;
 use wakeline_format::metadata::Warning;
 use wakeline_format::text::shown;
 use wakeline_format::variables::{
-    COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OPENMP_TOOLS, OUTPUT,
-    ROCM_TOOL, SUPERVISOR,
+    COUNTED_KERNELS, COUNTERS, GPU, KOKKOS_OPTION, KOKKOS_TOOLS, OLD_KOKKOS_TOOLS, OPENMP_TOOLS,
+    OUTPUT, ROCM_TOOL, SUPERVISOR,
 };
 
 use super::{agent, rocm};
@@ -102,7 +102,10 @@ impl Environment {
     /// Kokkos loads one tool, and some versions abort when they are told of two.
     fn name_to_kokkos(&mut self, agent: &Path, arguments: &[OsString]) {
         self.unset(OLD_KOKKOS_TOOLS);
-        if arguments.iter().any(|argument| argument.as_bytes().starts_with(b"--kokkos-tools-lib")) {
+        if arguments
+            .iter()
+            .any(|argument| argument.as_bytes().starts_with(KOKKOS_OPTION.as_bytes()))
+        {
             let message = "Kokkos is not recorded: the program's --kokkos-tools-libs option names a tool, and Kokkos loads only one. Leave the option out.";
             self.warnings.push(Warning::new("kokkos-tool-kept", message));
             return self.unset(KOKKOS_TOOLS);

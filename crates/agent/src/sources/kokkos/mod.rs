@@ -3,7 +3,8 @@
 //! Every label that Kokkos passes is a C string that lives for the call.
 
 mod abi;
-mod old_variable;
+pub mod calls;
+mod variables;
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -83,19 +84,16 @@ extern "C" fn kokkosp_finalize_library() {
 macro_rules! kernels {
     ($($begin:ident, $end:ident => $kind:ident;)*) => {$(
         unsafe extern "C" fn $begin(label: *const c_char, _device: u32, id: *mut u64) {
-            enter(|thread| {
-                open_kernel(thread, id.addr());
-                // SAFETY: see the module's comment.
-                unsafe { thread.begin_labelled(SiteKind::$kind, Lane::KERNEL, label) };
+            // SAFETY: see the module's comment.
+            enter(|thread| unsafe {
+                calls::before_kernel(thread, label, id.addr());
+                thread.begin_labelled(SiteKind::$kind, Lane::KERNEL, label);
             });
         }
 
         #[unsafe(no_mangle)]
         extern "C" fn $end(_id: u64) {
-            enter(|thread| {
-                thread.end(Lane::KERNEL);
-                thread.open_kernels.0 = thread.open_kernels.0.saturating_sub(1);
-            });
+            enter(calls::end_kernel);
         }
     )*};
 }
@@ -104,19 +102,6 @@ kernels! {
     begin_parallel_for, kokkosp_end_parallel_for => For;
     begin_parallel_reduce, kokkosp_end_parallel_reduce => Reduce;
     begin_parallel_scan, kokkosp_end_parallel_scan => Scan;
-}
-
-/// A kernel that throws never ends. The variable for a kernel's id is on its caller's stack, so if a
-/// new one is no deeper than an open one, that one has been left.
-#[inline(always)]
-fn open_kernel(thread: &mut Thread, place: usize) {
-    let (count, outermost) = thread.open_kernels;
-    if count > 0 && place < outermost {
-        thread.open_kernels.0 += 1;
-    } else {
-        (0..count).for_each(|_| thread.end(Lane::KERNEL));
-        thread.open_kernels = (1, place);
-    }
 }
 
 unsafe extern "C" fn begin_fence(label: *const c_char, _device: u32, _id: *mut u64) {
@@ -130,13 +115,19 @@ extern "C" fn kokkosp_end_fence(_id: u64) {
 }
 
 unsafe extern "C" fn push_profile_region(label: *const c_char) {
-    // SAFETY: see the module's comment.
-    enter(|thread| unsafe { thread.begin_labelled(SiteKind::Region, Lane::KOKKOS_REGION, label) });
+    enter(|thread| {
+        calls::before_push(thread);
+        // SAFETY: see the module's comment.
+        unsafe { thread.begin_labelled(SiteKind::Region, Lane::KOKKOS_REGION, label) };
+    });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_pop_profile_region() {
-    enter(|thread| thread.end(Lane::KOKKOS_REGION));
+    enter(|thread| {
+        calls::before_pop(thread);
+        thread.end(Lane::KOKKOS_REGION);
+    });
 }
 
 unsafe extern "C" fn begin_deep_copy(
@@ -152,6 +143,7 @@ unsafe extern "C" fn begin_deep_copy(
         // SAFETY: see the module's comment.
         let parts = unsafe { [bytes(from), from_space.name(), bytes(to), to_space.name()] };
         let site = thread.site_of_parts(SiteKind::Copy, &parts);
+        calls::before_copy(thread);
         thread.begin(site, Lane::COPY);
         thread.stream.write(Bytes { bytes: size });
     });
@@ -159,7 +151,7 @@ unsafe extern "C" fn begin_deep_copy(
 
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_end_deep_copy() {
-    enter(|thread| thread.end(Lane::COPY));
+    enter(calls::end_copy);
 }
 
 unsafe extern "C" fn allocate_data(

@@ -1,0 +1,84 @@
+//! Ending the kernels and copies that an exception has left, of which Kokkos says nothing.
+//!
+//! One that stayed open would take in all later rows, and no later kernel would be checked.
+
+use std::ffi::c_char;
+
+use wakeline_format::log::Lane;
+
+use crate::sources::bytes;
+use crate::thread::Thread;
+
+/// What one thread is in.
+#[derive(Default)]
+pub struct Calls {
+    kernels: u32,
+    /// Where on the stack the outermost kernel was begun.
+    outermost: usize,
+    /// The open regions that were pushed since then.
+    regions_within: u32,
+    is_copying: bool,
+}
+
+/// `place` is that of the variable for the kernel's id, on its caller's stack. If it is no deeper
+/// than an open kernel's, that one has been left. And a copy launches only kernels of Kokkos's own.
+///
+/// # Safety
+/// `label` is null or a C string.
+#[inline(always)]
+pub unsafe fn before_kernel(thread: &mut Thread, label: *const c_char, place: usize) {
+    if thread.kokkos.kernels > 0 && place >= thread.kokkos.outermost {
+        end_kernels(thread);
+    }
+    // SAFETY: the caller's promise.
+    if thread.kokkos.is_copying && !unsafe { bytes(label) }.starts_with(b"Kokkos::") {
+        end_copy(thread);
+    }
+    let calls = &mut thread.kokkos;
+    if calls.kernels == 0 {
+        (calls.outermost, calls.regions_within) = (place, 0);
+    }
+    calls.kernels += 1;
+}
+
+#[inline(always)]
+pub fn end_kernel(thread: &mut Thread) {
+    thread.end(Lane::KERNEL);
+    thread.kokkos.kernels = thread.kokkos.kernels.saturating_sub(1);
+}
+
+#[cold]
+fn end_kernels(thread: &mut Thread) {
+    (0..thread.kokkos.kernels).for_each(|_| end_kernel(thread));
+}
+
+/// A copy has no other copy inside it, and no region.
+pub fn before_copy(thread: &mut Thread) {
+    end_copy(thread);
+    thread.kokkos.is_copying = true;
+}
+
+#[inline(always)]
+pub fn end_copy(thread: &mut Thread) {
+    if thread.kokkos.is_copying {
+        thread.kokkos.is_copying = false;
+        thread.end(Lane::COPY);
+    }
+}
+
+#[inline(always)]
+pub fn before_push(thread: &mut Thread) {
+    end_copy(thread);
+    thread.kokkos.regions_within += u32::from(thread.kokkos.kernels > 0);
+}
+
+#[inline(always)]
+pub fn before_pop(thread: &mut Thread) {
+    if thread.kokkos.kernels > 0 {
+        match thread.kokkos.regions_within.checked_sub(1) {
+            Some(rest) => thread.kokkos.regions_within = rest,
+            None => end_kernels(thread),
+        }
+    }
+    end_copy(thread);
+}
