@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -167,7 +167,18 @@ pub fn listen(name: &str) -> io::Result<UnixListener> {
 
 impl Line {
     pub fn connect(name: &str) -> io::Result<Self> {
-        Self::trusting(UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?)
+        // Once the supervisor is dead, anyone can take its name and leave the queue full.
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let stream = UnixStream::from(net::socket_with(
+            AddressFamily::UNIX,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC,
+            None,
+        )?);
+        stream.set_write_timeout(Some(PATIENCE))?;
+        net::connect(&stream, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+        stream.set_write_timeout(None)?;
+        Self::trusting(stream)
     }
 
     /// Refuses a peer that is another user.

@@ -66,7 +66,7 @@ fn in_a_cache(library: Embedded) -> Result<PathBuf> {
     for cache in caches() {
         match write_to(&cache, library) {
             Ok(path) => return Ok(path),
-            Err(why) => failures.push(format!("{}: {why}", shown(&cache))),
+            Err(why) => failures.push(format!("{}: {why}", shown(&cache.path))),
         }
     }
     bail!(
@@ -95,7 +95,29 @@ pub fn while_we_live() -> Result<PathBuf> {
     })
 }
 
-fn caches() -> Vec<PathBuf> {
+struct Cache {
+    path: PathBuf,
+    /// The permission bits that the folders above it must not have.
+    forbidden: u32,
+}
+
+impl Cache {
+    /// Whoever can write to a folder above, unless it is sticky, can put their cache in place of ours.
+    fn check_ancestors(&self) -> io::Result<()> {
+        let Some(existing) = self.path.ancestors().skip(1).find(|it| it.exists()) else {
+            return Ok(());
+        };
+        for folder in existing.ancestors().chain(existing.canonicalize()?.ancestors()) {
+            let mode = folder.metadata()?.mode();
+            if mode & self.forbidden != 0 && mode & libc::S_ISVTX == 0 {
+                return Err(io::Error::other(format!("others can write to {}", shown(folder))));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn caches() -> Vec<Cache> {
     let folder =
         |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let own = [
@@ -105,15 +127,18 @@ fn caches() -> Vec<PathBuf> {
     ];
     let shared = [folder("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into())];
     let mine = format!("wakeline-{}", rustix::process::geteuid().as_raw());
-    (own.into_iter().flatten().map(|cache| cache.join("wakeline")))
-        .chain(shared.into_iter().flatten().map(|cache| cache.join(&mine)))
+    let within = |name, forbidden| move |it: PathBuf| Cache { path: it.join(name), forbidden };
+    // A home is often open to the user's own group.
+    (own.into_iter().flatten().map(within("wakeline", libc::S_IWOTH)))
+        .chain(shared.into_iter().flatten().map(within(&mine, libc::S_IWOTH | libc::S_IWGRP)))
         .collect()
 }
 
-fn write_to(cache: &Path, Embedded { name, bytes }: Embedded) -> io::Result<PathBuf> {
-    check_name(cache)?;
-    let folder = cache.join(env!("WAKELINE_AGENT_HASH"));
-    for level in [cache, &folder] {
+fn write_to(cache: &Cache, Embedded { name, bytes }: Embedded) -> io::Result<PathBuf> {
+    check_name(&cache.path)?;
+    cache.check_ancestors()?;
+    let folder = cache.path.join(env!("WAKELINE_AGENT_HASH"));
+    for level in [&cache.path, &folder] {
         DirBuilder::new().recursive(true).mode(0o700).create(level)?;
         // Whoever can write here can run code in our programs.
         let entry = level.symlink_metadata()?;

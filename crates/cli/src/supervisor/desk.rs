@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -73,9 +73,11 @@ impl Desk {
         in_background(move || {
             for stream in socket.iter().flat_map(|socket| socket.listener.incoming()) {
                 let desk = answering.clone();
-                match stream {
+                match stream.map(Line::trusting) {
                     // An error here means that the agent is gone, and there is nobody to tell.
-                    Ok(stream) => in_background(move || _ = desk.answer(stream)),
+                    Ok(Ok(line)) => in_background(move || _ = desk.answer(line)),
+                    // Another user gets not even a thread.
+                    Ok(Err(_)) => {}
                     // Out of descriptors, until an answer is done.
                     Err(_) => std::thread::sleep(std::time::Duration::from_millis(10)),
                 }
@@ -113,8 +115,7 @@ impl Desk {
         }
     }
 
-    fn answer(&self, stream: UnixStream) -> io::Result<()> {
-        let mut line = Line::trusting(stream)?;
+    fn answer(&self, mut line: Line) -> io::Result<()> {
         let (Request { folder: name, matter }, descriptors) = line.receive()?;
         let ward = self.ward(&name).ok_or(io::ErrorKind::NotFound)?;
         match (matter, &self.keeper) {
