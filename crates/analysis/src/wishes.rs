@@ -148,7 +148,9 @@ fn unmatched(option: &str, glob: &str, what: &str, names: &BTreeSet<&str>) -> Op
         .map_or(format!("The program named no {what}."), |names| {
             format!("The nearest names are {names}.")
         });
-    Some(Warning::new("glob-unmatched", format!("{option} \"{glob}\" matched no {what}. {advice}")))
+    let list = if glob.contains(',') { " For several, repeat the option." } else { "" };
+    let message = format!("{option} \"{glob}\" matched no {what}. {advice}{list}");
+    Some(Warning::new("glob-unmatched", message))
 }
 
 /// A few of the names that are most like what was typed, quoted and listed.

@@ -3,15 +3,17 @@
 mod commands;
 mod interruption;
 mod launch;
+mod numbers;
 mod output;
 mod progress;
-mod sizes;
 mod supervisor;
 mod whole;
 
+use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use wakeline_format::text::shell_word;
 
 /// A flight recorder for GPU and HPC programs.
 #[derive(Parser)]
@@ -75,7 +77,12 @@ fn main() -> ExitCode {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(message) => {
-            let _ = message.print();
+            match program_without_verb(&message) {
+                Some(command) => output::complain(&format!(
+                    "the verb is missing. To record a program, write `wakeline run -- {command}`"
+                )),
+                None => _ = message.print(),
+            }
             return if message.use_stderr() { failure.into() } else { ExitCode::SUCCESS };
         }
     };
@@ -101,4 +108,13 @@ fn main() -> ExitCode {
         output::complain(&error);
         error.downcast_ref().map_or(failure, launch::program::Error::status).into()
     })
+}
+
+/// The command in `wakeline ./app` or `wakeline -- ./app`.
+fn program_without_verb(refusal: &clap::Error) -> Option<String> {
+    let words: Vec<_> = std::env::args_os().skip(1).skip_while(|word| word == "--").collect();
+    let first = words.first()?;
+    let is_verb = Arguments::command().find_subcommand(first).is_some();
+    (refusal.use_stderr() && !is_verb && launch::program::find(first).is_ok())
+        .then(|| words.iter().map(|it| shell_word(it.as_bytes())).collect::<Vec<_>>().join(" "))
 }

@@ -49,6 +49,9 @@ pub fn write_file(
     if path == Path::new("-") {
         return write_to(&std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?.into());
     }
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(io::Error::other("a name that ends in / is a folder's"));
+    }
     if fs::metadata(path).is_ok_and(|entry| !entry.is_file()) {
         return write_to(&File::options().write(true).open(path)?);
     }

@@ -35,12 +35,12 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "json", alias = "md")]
     markdown: bool,
     /// Show this many rows; 0 shows all
-    #[arg(long, value_name = "N", default_value = "10")]
+    #[arg(long, value_name = "N", default_value = "10", value_parser = crate::numbers::rows)]
     top: usize,
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = crate::sizes::split(text).filter(|(_, unit)| ["", "%"].contains(&unit.as_str()));
+    let number = crate::numbers::split(text).filter(|(_, unit)| ["", "%"].contains(&unit.as_str()));
     number.map(|(number, _)| number).ok_or("write a percentage of 0 or more, such as 10 or 2.5%")
 }
 

@@ -20,7 +20,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "RUN")]
     output: Option<PathBuf>,
     /// Trace GPU work. `off` never loads a vendor's tracing library
-    #[arg(long, value_enum, default_value = "on")]
+    #[arg(long, value_enum, default_value = "on", ignore_case = true)]
     gpu: Gpu,
 }
 

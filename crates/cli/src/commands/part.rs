@@ -95,20 +95,20 @@ pub fn check_ranks(roster: &Roster, wanted: &Ranks) -> Result<()> {
     Ok(())
 }
 
-fn ranks(text: &str) -> Result<Ranks, &'static str> {
+pub fn ranks(text: &str) -> Result<Ranks, &'static str> {
     let run = |run: &str| {
-        let (first, last) = run.split_once(['-', '–']).unwrap_or((run, run));
-        Some((first.trim().parse().ok()?, last.trim().parse().ok()?))
-            .filter(|(first, last)| first <= last)
+        let (first, last) = run.split_once('-').unwrap_or((run, run));
+        Some((first.parse().ok()?, last.parse().ok()?)).filter(|(first, last)| first <= last)
     };
+    let joined = text.split(['-', '–']).map(str::trim).collect::<Vec<_>>().join("-");
     let runs: Option<Vec<_>> =
-        text.split(',').filter(|it| !it.trim().is_empty()).map(run).collect();
+        joined.split([',', ' ']).filter(|it| !it.is_empty()).map(run).collect();
     runs.filter(|runs| !runs.is_empty()).map(Ranks).ok_or("write ranks as in 3 or 0,4-7")
 }
 
 fn nanoseconds(text: &str) -> Result<u64, &'static str> {
     const FORM: &str = "write a time such as 1.5s, 200ms, 10min or 2h";
-    let (number, unit) = crate::sizes::split(text).ok_or(FORM)?;
+    let (number, unit) = crate::numbers::split(text).ok_or(FORM)?;
     let scale = match unit.as_str() {
         "ns" => 1.0,
         "us" | "µs" | "μs" => 1e3,

@@ -12,7 +12,7 @@ use wakeline_analysis::{Roster, Scope, render};
 use wakeline_format::folder::Recording;
 
 use super::follow::follow;
-use super::part::check_ranks;
+use super::part::{check_ranks, ranks};
 use crate::output;
 use crate::progress::Progress;
 
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value = "wall", ignore_case = true)]
     sort: Column,
     /// Show this many rows of each table; 0 shows all [default: 20, and all in JSON]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = crate::numbers::rows)]
     top: Option<usize>,
     /// Show only names that hold this text, in any case; * and ? are wildcards
     #[arg(long, value_name = "TEXT", visible_alias = "name")]
@@ -38,9 +38,9 @@ pub struct Arguments {
     /// Show only this process
     #[arg(long)]
     pid: Option<u32>,
-    /// Show only this rank of an MPI job
-    #[arg(long, conflicts_with = "pid")]
-    rank: Option<u32>,
+    /// Show only these ranks of an MPI job, such as 3 or 0,4-7
+    #[arg(long, value_name = "LIST", value_parser = ranks, conflicts_with = "pid", visible_alias = "ranks")]
+    rank: Option<Ranks>,
     /// Refresh the report until the program ends
     #[arg(long, conflicts_with = "json")]
     follow: bool,
@@ -98,12 +98,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 /// Of the processes that were asked for.
 fn read(arguments: &Arguments) -> Result<Report> {
     let roster = Roster::read(&Recording::open(&arguments.recording)?)?;
-    let ranks = arguments.rank.map(|rank| Ranks::from_ascending([rank]));
-    check_choice(&roster, ranks.as_ref(), arguments.pid)?;
+    let ranks = arguments.rank.as_ref();
+    check_choice(&roster, ranks, arguments.pid)?;
     let progress = Progress::new("Reading logs");
     let tell = |logs| progress.advance(1, logs);
     Ok(roster.analyse(Scope {
-        ranks: ranks.as_ref(),
+        ranks: ranks,
         pid: arguments.pid,
         is_for_text: !arguments.json,
         deadline: None,

@@ -1,7 +1,6 @@
 //! `wakeline run`: record a program, and end as it ended.
 
 use std::ffi::OsString;
-
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -34,7 +33,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let executable = program::find(&arguments.command[0])?;
+    let executable = program::find(&arguments.command[0]).map_err(|why| match why {
+        program::Error::NotFound(word) if precedes_dashes(&arguments.command) => {
+            program::Error::Stray(word)
+        }
+        why => why,
+    })?;
     let finished = supervisor::record(
         executable,
         &arguments.command,
@@ -50,6 +54,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Muster(&finished.recording).note_summary_printed();
     }
     Ok(supervisor::end_like(finished.end))
+}
+
+/// Whether the first `--` that was typed comes within the command.
+fn precedes_dashes(command: &[OsString]) -> bool {
+    let after = std::env::args_os().rev().enumerate().filter(|(_, word)| word == "--").last();
+    after.is_some_and(|(words, _)| words < command.len())
 }
 
 fn summarise(recording: &Recording) {

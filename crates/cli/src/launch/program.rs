@@ -17,6 +17,8 @@ use wakeline_format::text::shown;
 #[derive(Debug)]
 pub enum Error {
     NotFound(PathBuf),
+    /// Not found, and before a `--`, so more likely the rest of an option's value.
+    Stray(PathBuf),
     CannotRun(PathBuf, io::Error),
 }
 
@@ -24,7 +26,7 @@ impl Error {
     /// As `env` has them.
     pub fn status(&self) -> u8 {
         match self {
-            Self::NotFound(_) => 127,
+            Self::NotFound(_) | Self::Stray(_) => 127,
             Self::CannotRun(_, why) if why.kind() == io::ErrorKind::NotFound => 127,
             Self::CannotRun(..) => 126,
         }
@@ -33,9 +35,20 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (Self::NotFound(path) | Self::CannotRun(path, _)) = self;
+        let (Self::NotFound(path) | Self::Stray(path) | Self::CannotRun(path, _)) = self;
         let name = shown(path);
         match self {
+            Self::Stray(_) if name == "stop" => {
+                write!(f, "stop is no program. Write --check-nan=stop")
+            }
+            Self::Stray(_) => write!(
+                f,
+                "{name} stands before `--`, but is neither an option nor a program. Quote a value that has a space or a `*` in it"
+            ),
+            Self::NotFound(_) if name.contains(' ') && !path.is_file() => write!(
+                f,
+                "\"{name}\" was not found. Check the path, and keep a program's arguments out of its quotes"
+            ),
             Self::NotFound(_) if name.contains('/') => {
                 write!(f, "{name} was not found. Check the path")
             }

@@ -7,7 +7,7 @@ use wakeline_format::text::shown;
 
 use crate::launch::counters::CounterOptions;
 use crate::launch::environment::Gpu;
-use crate::sizes;
+use crate::numbers;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -18,7 +18,7 @@ pub struct Options {
     #[arg(long)]
     pub force: bool,
     /// Trace GPU work. `off` never loads a vendor's tracing library
-    #[arg(long, value_enum, default_value = "on")]
+    #[arg(long, value_enum, default_value = "on", ignore_case = true)]
     pub gpu: Gpu,
     /// The most that each process's log may take; older events are kept as totals. `none` keeps all
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = max_size)]
@@ -74,12 +74,14 @@ impl Options {
 
 fn max_size(text: &str) -> Result<MaxSize, &'static str> {
     const LEAST: u64 = 1 << 20;
-    match sizes::bytes(text) {
+    match numbers::bytes(text) {
         _ if ["none", "unlimited", "off", "0"].contains(&&*text.trim().to_lowercase()) => {
             Ok(MaxSize(None))
         }
         Some(bytes @ LEAST..) => Ok(MaxSize(Some(bytes))),
-        Some(_) => Err("the least is 1M; a number with no unit is bytes"),
+        Some(_) => {
+            Err("the least is 1M. A number alone is bytes, so join its unit to it, as in 512M")
+        }
         None => Err("write a size such as 256M or 4GiB, or none"),
     }
 }

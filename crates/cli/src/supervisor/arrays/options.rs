@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use wakeline_format::checks::{Checks, OnNan};
 use wakeline_format::dump::{Budget, Wishes};
 
-use crate::sizes;
+use crate::numbers;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Arrays")]
@@ -16,7 +16,7 @@ pub struct ArrayOptions {
     #[arg(long, value_name = "KERNEL_GLOB")]
     pub snapshot: Vec<String>,
     /// Take those snapshots only at calls 1, N+1, 2N+1 and so on
-    #[arg(long, value_name = "N", requires = "snapshot", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", requires = "snapshot", value_parser = numbers::count_from_one)]
     pub snapshot_every: Option<u64>,
     /// Write the last snapshot even after a clean exit
     #[arg(long, requires = "snapshot")]
@@ -56,10 +56,10 @@ pub struct CheckOptions {
     #[arg(long, value_name = "KERNEL_GLOB")]
     check_kernel: Vec<String>,
     /// Check only after every Nth kernel
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = numbers::count_from_one)]
     check_every: Option<u64>,
     /// Begin to check at the run's Nth kernel or copy
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = numbers::count)]
     check_from: Option<u64>,
 }
 
@@ -116,7 +116,7 @@ impl ArrayOptions {
 /// Labels have colons of their own, so the call is what follows the last.
 fn moment(text: &str) -> Result<(String, u64), &'static str> {
     let (kernel, call) = text.rsplit_once(':').unwrap_or((text, ""));
-    match call.trim().parse() {
+    match numbers::count(call) {
         Ok(call @ 1..) => Ok((kernel.into(), call)),
         _ => Err("write a kernel and a call, such as stencil:31; the first call is 1"),
     }
@@ -124,9 +124,9 @@ fn moment(text: &str) -> Result<(String, u64), &'static str> {
 
 fn budget(text: &str) -> Result<Budget, &'static str> {
     const FORM: &str = "write a size such as 512M or 4GiB, or a share of free memory such as 25%";
-    match sizes::split(text).ok_or(FORM)? {
+    match numbers::split(text).ok_or(FORM)? {
         (share @ ..=100.0, unit) if unit == "%" => Ok(Budget::PercentOfFree(share)),
         (_, unit) if unit == "%" => Err("a share is at most 100%"),
-        _ => sizes::bytes(text).map(Budget::Bytes).ok_or(FORM),
+        _ => numbers::bytes(text).map(Budget::Bytes).ok_or(FORM),
     }
 }
