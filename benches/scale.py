@@ -1,4 +1,4 @@
-"""Many ranks and long runs.
+"""Many ranks, many labels and long runs.
 
 The ranks are simulated: four real processes of 200 rows are copied, with new ranks, pids and hosts.
 Needs gcc, g++ and Debian's Kokkos, and 1 GB in the temporary folder.
@@ -62,6 +62,21 @@ def many_ranks(scratch: Path) -> None:
         )
 
 
+def many_labels(run: Path) -> None:
+    program = build("gcc", "many_labels.c", f"-I{ROOT}/include")
+    tenth = None
+    for labels in (100_000, 1_000_000):
+        command = [*recorded(run), program, str(labels)]
+        seconds, memory = sorted(seconds_and_megabytes(*command) for _ in range(3))[1]
+        show(
+            f"run, {labels:,} labels",
+            f"{seconds:.2f} s, {memory:.0f} MB",
+            f"a tenth of them: {tenth:.2f} s" if tenth else "",
+            seconds / tenth if tenth else None,
+        )
+        tenth = seconds
+
+
 def long_run(run: Path, kernels: int, *pace: str) -> None:
     program = build_with_debian_kokkos("tiny_kernels.cpp")
     command = [*recorded(run, "--max-size", "256M"), program, str(kernels), *pace]
@@ -95,5 +110,6 @@ def long_run(run: Path, kernels: int, *pace: str) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         many_ranks(Path(folder))
+        many_labels(Path(folder) / "run")
         long_run(Path(folder) / "run", KERNELS)
         long_run(Path(folder) / "run", KERNELS // 10, str(PACED_PER_SECOND))

@@ -1,10 +1,11 @@
 """Events from wakeline.h, its Fortran module and NVTX."""
 
+import re
 import subprocess
 
 import pytest
 
-from harness import PROGRAMS, ROOT, VENDOR, build, execute, labels, record
+from harness import PROGRAMS, ROOT, VENDOR, build, execute, labels, record, wakeline
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +30,14 @@ def test_regions_nest_a_hundred_thousand_deep(awkward):
     run = record(awkward, "deep")
     assert (len(run.process["open"]), run.row("odd")["count"]) == (100000, 50000)
     assert "(99,990 more)" in run.text()
+
+
+def test_a_million_distinct_labels_are_all_kept(awkward):
+    result = wakeline("run", "-q", "-o", "run", "--", awkward, "labels", "1000000", timeout=600)
+    assert (result.returncode, result.stderr) == (0, "")
+    text = wakeline("report", "run", "--sort", "name", "--top", "2", timeout=600).stdout
+    # With `(unmarked)`, which comes first.
+    assert re.search(r"label 0 +region +1 .*\n +\(999,999 more", text), text
 
 
 def test_a_pop_with_no_push_names_the_last_region(awkward):
