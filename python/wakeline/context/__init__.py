@@ -80,9 +80,9 @@ class Context:
 
     def __enter__(self) -> Self:
         cpus = None
-        if self._cpus is not None:
-            cpus = os.sched_getaffinity(0)
+        if self._cpus is not None and (before := os.sched_getaffinity(0)) != self._cpus:
             os.sched_setaffinity(0, self._cpus)
+            cpus = before
         current.outer.append((current.context, cpus))
         current.context = self
         if recorder.enter:
