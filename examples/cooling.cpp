@@ -1,7 +1,6 @@
 // A heated rod, before and after a tidying that should have changed nothing.
 // docs/diverge.md finds where it did.
 //
-//   g++ -O2 -g -std=c++14 -I/usr/include/trilinos cooling.cpp -ltrilinos_kokkoscore -ldl -o cooling
 //   ./cooling old; ./cooling new
 #include <Kokkos_Core.hpp>
 #include <cstdio>

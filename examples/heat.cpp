@@ -1,6 +1,5 @@
 // Heat spreading through a plate, in plain Kokkos. Nothing in it knows of Wakeline.
 //
-//   g++ -O2 -g -std=c++14 -I/usr/include/trilinos heat.cpp -ltrilinos_kokkoscore -ldl -o heat
 //   wakeline run -- ./heat [SIDE] [STEPS]
 #include <Kokkos_Core.hpp>
 #include <cstdio>
