@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::report::{End, Kind, Process};
-use crate::summary::Share;
+use crate::summary::{Name, Share};
 
 /// A kernel that costs the job less than this share of its time is not worth naming.
 const NOTICEABLE: f64 = 0.01;
@@ -171,7 +171,7 @@ fn grouped<'a, K: Ord>(
 #[derive(Default)]
 pub(crate) struct Tallies {
     ranks: Vec<u32>,
-    rows: HashMap<(String, Kind), (Tally, u64, Option<u64>)>,
+    rows: HashMap<(Name, Kind), (Tally, u64, Option<u64>)>,
     mpi: Tally,
 }
 
@@ -202,8 +202,8 @@ impl Tallies {
     }
 
     fn into_rows(self) -> Vec<JobRow> {
-        let row = |((name, kind), (tally, count, bytes)): (_, (Tally, _, _))| JobRow {
-            name,
+        let row = |((name, kind), (tally, count, bytes)): ((Name, _), (Tally, _, _))| JobRow {
+            name: name.into_string(),
             kind,
             ranks: tally.ranks as u64,
             count,

@@ -37,7 +37,11 @@ pub struct Outline {
 
 /// A row's name, kind, count, wall time and bytes, over all contexts.
 #[derive(Serialize, Deserialize)]
-pub struct Share(pub String, pub Kind, pub u64, pub u64, pub Option<u64>);
+pub struct Share(pub Name, pub Kind, pub u64, pub u64, pub Option<u64>);
+
+/// Inline, since an allocation for each row of each rank fragments the heap, and a large job then
+/// takes longer than its size explains.
+pub type Name = smallstr::SmallString<[u8; 96]>;
 
 #[derive(Clone, Copy)]
 enum Part {
@@ -51,7 +55,7 @@ impl Outline {
         let (mut rows, mut places) = (Vec::<Share>::new(), HashMap::default());
         for row in process.rows.iter().filter(|row| row.kind != Kind::Section) {
             let place = *places.entry((&row.name, row.kind)).or_insert_with(|| {
-                rows.push(Share(row.name.clone(), row.kind, 0, 0, None));
+                rows.push(Share(row.name.as_str().into(), row.kind, 0, 0, None));
                 rows.len() - 1
             });
             let Share(_, _, count, wall, bytes) = &mut rows[place];
