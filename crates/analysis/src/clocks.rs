@@ -141,8 +141,8 @@ impl Evidence {
         };
         // A clock that did not run evenly shows as other bounds that the line misses.
         let missed = |it: &Bounds| {
-            let ahead =
-                ahead + (drift * (i128::from(it.time) - i128::from(early.time)) as f64) as i128;
+            let drifted = drift * (i128::from(it.time) - i128::from(early.time)) as f64;
+            let ahead = ahead + drifted.clamp(-1e19, 1e19) as i128;
             (it.low - ahead).max(ahead - it.high).max(0) as f64
         };
         clock(

@@ -36,6 +36,19 @@ impl Distribution {
         }
     }
 
+    /// Whether adding values could have made it.
+    pub fn is_sound(&self) -> bool {
+        let is_tallied = || {
+            self.first_bucket.saturating_add(self.slots.len()) <= bucket_of(u64::MAX) + 1
+                && self.slots.iter().copied().fold(0, u64::saturating_add) == self.count
+        };
+        match self.count {
+            _ if self.min > self.max => false,
+            few if few <= EXACT_VALUES as u64 => self.slots.len() as u64 == few,
+            many => many < 1 << 56 && is_tallied(),
+        }
+    }
+
     pub fn count(&self) -> u64 {
         self.count
     }

@@ -18,6 +18,7 @@ pub mod job;
 pub mod names;
 mod origins;
 mod parallel;
+mod plausible;
 mod process;
 mod recording;
 pub mod render;

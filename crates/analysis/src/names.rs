@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 pub use wakeline_format::cpp::demangle;
 use wakeline_format::cpp::{demangle_type, outside_brackets, template_arguments};
 
@@ -109,17 +109,17 @@ fn telling_words<'a>(full: &'a str, namesakes: &BTreeSet<&'a str>) -> Vec<&'a st
         .iter()
         .filter(|other| **other != full)
         .take(RIVALS)
-        .map(|other| words(other))
+        .map(|other| (*other, HashSet::from_iter(words(other))))
         .collect();
     let mut chosen = Vec::new();
     while !rivals.is_empty() && chosen.len() < TELLING_WORDS {
-        let sharers = |word: &str| rivals.iter().filter(|rival| rival.contains(&word)).count();
+        let sharers = |word: &str| rivals.iter().filter(|rival| rival.1.contains(word)).count();
         let by_rarity = own.iter().min_by_key(|word| (sharers(word), word.len() < 4));
         let Some(word) =
             by_rarity.filter(|word| sharers(word) < rivals.len()).copied().or_else(|| {
                 // The same words in another order: the first place where the two part.
                 own.iter()
-                    .zip(&rivals[0])
+                    .zip(&words(rivals[0].0))
                     .find(|(own, other)| own != other)
                     .map(|(own, _)| *own)
                     .filter(|_| chosen.is_empty())
@@ -127,7 +127,7 @@ fn telling_words<'a>(full: &'a str, namesakes: &BTreeSet<&'a str>) -> Vec<&'a st
         else {
             break;
         };
-        rivals.retain(|rival| rival.contains(&word));
+        rivals.retain(|rival| rival.1.contains(word));
         chosen.push(word);
     }
     chosen

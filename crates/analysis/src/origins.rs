@@ -1,7 +1,6 @@
 //! Finding the function and line of OpenMP constructs for which the log has only addresses.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -32,9 +31,7 @@ fn look_up(
     catalog: &Catalog,
 ) -> BTreeMap<String, Origin> {
     let mut constructs: Vec<_> = catalog.constructs().filter(|it| !it.module.is_empty()).collect();
-    // The paths in someone else's recording are not ours to open.
-    let owner = |path: &Path| path.metadata().ok().map(|file| file.uid());
-    if constructs.is_empty() || owner(folder.path()) != owner(Path::new("/proc/self")) {
+    if constructs.is_empty() || !folder.is_own_work(metadata) {
         return BTreeMap::new();
     }
     let started = SystemTime::UNIX_EPOCH + Duration::from_nanos(metadata.started_unix_ns);

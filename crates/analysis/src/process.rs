@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wakeline_format::Error;
 use wakeline_format::folder::ProcessFolder;
-use wakeline_format::log::{Log, Role};
+use wakeline_format::log::{Flag, Log, Role};
 use wakeline_format::metadata::Metadata;
 
 use crate::clocks::Readings;
@@ -120,13 +120,18 @@ pub fn with_log<R>(
         attempt += 1;
         let (stored, path, is_last) =
             (Stored::read(folder)?, folder.log_path(), attempt > ATTEMPTS);
-        // A damaged summary is a loss only if events were dropped, and the log then shows a gap.
-        let checkpoint = stored.checkpoint().ok().flatten().unwrap_or_default();
+        let checkpoint = stored.checkpoint();
+        let (is_lost, checkpoint) =
+            (checkpoint.is_err(), checkpoint.ok().flatten().unwrap_or_default());
         let mut log = match Log::open(&path, &checkpoint.frontier) {
             Err(_) if path != folder.log_path() => continue,
             Ok(_) if !is_last && stored.is_outdated() => continue,
             opened => opened?,
         };
+        // A damaged summary is a loss only if events were dropped.
+        if is_lost && log.header.has(Flag::Recycled) {
+            log.note_damage();
+        }
         log.streams.retain(|stream| !is_last || !Role::can_be_dropped(stream.role));
         let result = catch_unwind(AssertUnwindSafe(|| read(checkpoint, &log, !is_last)));
         if is_last || !may_repeat || !(log.is_damaged() && stored.is_outdated()) {

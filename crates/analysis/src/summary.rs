@@ -15,11 +15,14 @@ use wakeline_format::{Error, json};
 use crate::clocks::Readings;
 use crate::findings::Finding;
 use crate::fold::checkpoint::Checkpoint;
-use crate::report::{Kind, Process, Warning};
+use crate::plausible;
+use crate::report::{Kind, Node, Process, Warning};
 use crate::wishes::Met;
 
 /// Real summaries shrink to about a tenth.
 const MOST_EXPANSION: u64 = 1000;
+/// A million labels take a small part of this.
+const LARGEST_FILE: u64 = 1 << 30;
 
 /// All that a report over many ranks needs of each.
 #[derive(Default, Serialize, Deserialize)]
@@ -101,7 +104,11 @@ impl Stored {
     pub fn read(folder: &ProcessFolder) -> Result<Self, Error> {
         let (path, mut bytes, version) = (folder.summary_path(), Vec::new(), version(folder));
         if version.is_some() {
-            json::open_plain(&path)?.read_to_end(&mut bytes).map_err(Error::at(&path))?;
+            let mut file = json::open_plain(&path)?;
+            // With no bytes, every part reads as damaged.
+            if file.metadata().map_err(Error::at(&path))?.len() <= LARGEST_FILE {
+                file.read_to_end(&mut bytes).map_err(Error::at(&path))?;
+            }
         }
         Ok(Self { folder: folder.clone(), bytes, version })
     }
@@ -111,18 +118,15 @@ impl Stored {
     }
 
     pub fn outline(&self) -> Result<Option<Outline>, Error> {
-        self.part(Part::Outline)
+        self.part(Part::Outline, |outline: &Outline| is_sound(&outline.process))
     }
 
     pub fn process(&self) -> Result<Option<Process>, Error> {
-        let is_a_tree = |it: &Process| {
-            it.tree.iter().zip(0..).all(|(node, at)| node.parent.is_none_or(|parent| parent < at))
-        };
-        Ok(self.part(Part::Process)?.filter(is_a_tree))
+        self.part(Part::Process, is_sound)
     }
 
     pub fn checkpoint(&self) -> Result<Option<Checkpoint<'static>>, Error> {
-        self.part(Part::Checkpoint)
+        self.part(Part::Checkpoint, Checkpoint::is_sound)
     }
 
     /// Adds what is known at the end to the checkpoint.
@@ -136,11 +140,18 @@ impl Stored {
         })
     }
 
-    fn part<T: DeserializeOwned>(&self, part: Part) -> Result<Option<T>, Error> {
+    fn part<T: DeserializeOwned>(
+        &self,
+        part: Part,
+        is_sound: fn(&T) -> bool,
+    ) -> Result<Option<T>, Error> {
         let read = |frame: &[u8]| {
             let (mut plain, most) = (Vec::new(), MOST_EXPANSION * frame.len() as u64 + (1 << 20));
             zstd::Decoder::with_buffer(frame)?.take(most).read_to_end(&mut plain)?;
-            rmp_serde::from_slice(&plain).map_err(io::Error::other)
+            match rmp_serde::from_slice(&plain).map_err(io::Error::other)? {
+                Some(value) if !is_sound(&value) => Err(io::Error::other("it contradicts itself")),
+                value => Ok(value),
+            }
         };
         let value = self.version.map_or(Ok(None), |_| self.frame(part).and_then(read));
         value.map_err(|why| Error::Damaged {
@@ -159,6 +170,24 @@ impl Stored {
         }
         Ok(parts.0)
     }
+}
+
+fn is_sound(process: &Process) -> bool {
+    let rows = || process.rows.iter();
+    plausible::each([process.wall_ns])
+        && plausible::together(rows().map(|row| row.wall_ns))
+        && plausible::together(rows().map(|row| row.stall_ns))
+        && is_depth_first(&process.tree)
+}
+
+fn is_depth_first(nodes: &[Node]) -> bool {
+    let mut ancestors = Vec::new();
+    nodes.iter().enumerate().all(|(at, node)| {
+        while ancestors.pop_if(|last| Some(*last) != node.parent).is_some() {}
+        let is_below_its_parent = ancestors.last().copied() == node.parent;
+        ancestors.push(at);
+        is_below_its_parent
+    })
 }
 
 pub fn write_checkpoint(folder: &ProcessFolder, checkpoint: &Checkpoint) -> Result<(), Error> {

@@ -155,9 +155,11 @@ fn unmatched(option: &str, glob: &str, what: &str, names: &BTreeSet<&str>) -> Op
 
 /// A few of the names that are most like what was typed, quoted and listed.
 pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let typed = typed.trim_matches('*').to_lowercase();
+    let start =
+        |text: &str| text.chars().take(200).flat_map(char::to_lowercase).collect::<String>();
+    let typed = start(typed.trim_matches('*'));
     let likeness = |name: &str| {
-        let name: String = name.chars().take(200).flat_map(char::to_lowercase).collect();
+        let name = start(name);
         strsim::normalized_damerau_levenshtein(&typed, &name)
             + if name.contains(&typed) { 0.5 } else { 0.0 }
     };

@@ -4,7 +4,22 @@ pub fn demangle(symbol: &str) -> Option<String> {
     let symbol = symbol.starts_with("_Z").then_some(symbol)?;
     let limits = cpp_demangle::ParseOptions::default().recursion_limit(200);
     let parsed = cpp_demangle::Symbol::new_with_options(symbol, &limits).ok()?;
-    parsed.demangle(&cpp_demangle::DemangleOptions::new().recursion_limit(300)).ok()
+    let options = cpp_demangle::DemangleOptions::new().recursion_limit(300);
+    let mut out = Bounded { text: String::new(), most: (1024 * symbol.len()).min(4 << 20) };
+    parsed.structured_demangle(&mut out, &options).ok().map(|()| out.text)
+}
+
+/// A symbol refers back to its own parts, so each few bytes can double the name.
+struct Bounded {
+    text: String,
+    most: usize,
+}
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, more: &str) -> std::fmt::Result {
+        self.text.push_str(more);
+        if self.text.len() <= self.most { Ok(()) } else { Err(std::fmt::Error) }
+    }
 }
 
 pub fn demangle_type(name: &str) -> Option<String> {
@@ -51,11 +66,18 @@ pub fn template_arguments(name: &str) -> Vec<&str> {
     let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else {
         return Vec::new();
     };
-    let (mut arguments, mut start) = (Vec::new(), 0);
-    for end in list.match_indices(',').map(|(at, _)| at).chain([list.len()]) {
-        if outside_brackets(&list[start..end]).is_some() {
-            arguments.push(list[start..end].trim());
-            start = end + 1;
+    let (mut arguments, mut start, mut depth) = (Vec::new(), 0, 0);
+    for (at, byte) in list.bytes().chain([b',']).enumerate() {
+        match byte {
+            b'>' if list[..at].ends_with('-') => {}
+            b'<' | b'(' | b'{' | b'[' => depth += 1,
+            b'>' | b')' | b'}' | b']' if depth == 0 => break,
+            b'>' | b')' | b'}' | b']' => depth -= 1,
+            b',' if depth == 0 => {
+                arguments.push(list[start..at].trim());
+                start = at + 1;
+            }
+            _ => {}
         }
     }
     arguments

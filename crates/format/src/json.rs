@@ -25,6 +25,13 @@ pub fn open_plain(path: &Path) -> Result<File, Error> {
     if file.metadata().map_err(Error::at(path))?.is_file() { Ok(file) } else { Err(not_plain()) }
 }
 
+/// For writing to a file that may be there already, with the same care as [`open_plain`].
+pub(crate) fn wary_options() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32);
+    options
+}
+
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     const LONGEST: u64 = 1 << 30;
     const USUAL: usize = 64 << 10;

@@ -106,6 +106,8 @@ pub struct Metadata {
     pub host: String,
     #[serde(flatten)]
     pub identity: Identity,
+    /// Of the folder that it was written into, which tells that folder from a copy.
+    pub folder_inode: Option<u64>,
     pub parent_pid: u32,
     /// True for a copy made by `fork`, which begins inside whatever its parent had open.
     pub forked: bool,

@@ -24,6 +24,9 @@ pub struct Muster<'a>(pub &'a Recording);
 impl Muster<'_> {
     /// Also brings an entry up to date.
     pub fn enter(self, name: &str, run: &Run) -> Result<(), Error> {
+        if self.folder().is_symlink() {
+            let _ = fs::remove_file(self.folder());
+        }
         let attempt = || {
             let _ = fs::create_dir(self.folder());
             json::write(&self.entry(name), run)
@@ -41,7 +44,7 @@ impl Muster<'_> {
 
     /// Says whether nobody is left.
     pub fn leave(self, name: &str) -> bool {
-        let _ = File::options()
+        let _ = json::wary_options()
             .append(true)
             .create(true)
             .open(self.0.root().join(DEPARTURES))
@@ -68,7 +71,7 @@ impl Muster<'_> {
     }
 
     pub fn note_summary_printed(self) {
-        let claim = File::options().write(true).open(self.0.root().join(SUMMARISED));
+        let claim = json::wary_options().write(true).open(self.0.root().join(SUMMARISED));
         let _ = claim.and_then(|mut file| file.write_all(b"."));
     }
 

@@ -2,7 +2,6 @@
 //!
 //! A kill can cut only the last line short, and a reader passes over any line that it cannot read.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{Recording, names_in};
-use crate::json::{open_plain, within_file_size_limit};
+use crate::json::{open_plain, wary_options, within_file_size_limit};
 use crate::metadata::{Run, Warning};
 use crate::text::file_stem;
 
@@ -95,7 +94,7 @@ pub fn append<Kind: Serialize, State: Serialize>(
         serde_json::to_writer(&mut lines, sample)?;
         lines.push(b'\n');
     }
-    let mut file = File::options().append(true).create(true).open(path)?;
+    let mut file = wary_options().append(true).create(true).open(path)?;
     within_file_size_limit(file.metadata()?.len() + lines.len() as u64)?;
     file.write_all(&lines)
 }
@@ -108,6 +107,12 @@ pub fn read<Kind: DeserializeOwned, State: DeserializeOwned>(
     let lines = std::iter::from_fn(move || {
         let mut line = Vec::new();
         (file.as_mut()?.take(LONGEST_LINE).read_until(b'\n', &mut line).ok()? > 0).then_some(line)
+    });
+    // A sparse file can hold terabytes of zeros.
+    let mut overlong = 0;
+    let lines = lines.take_while(move |line| {
+        overlong += u32::from(line.len() as u64 == LONGEST_LINE);
+        overlong < 1000
     });
     lines.filter_map(|line| serde_json::from_slice(&line).ok())
 }

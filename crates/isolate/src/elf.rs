@@ -254,7 +254,7 @@ impl Library {
     }
 
     fn values(&self, tag: u32) -> impl Iterator<Item = u64> {
-        self.dynamic.iter().filter(move |[it, _]| *it == tag.into()).map(|[_, value]| *value)
+        self.dynamic.iter().filter(move |[it, _]| *it == u64::from(tag)).map(|[_, value]| *value)
     }
 
     fn value(&self, tag: u32) -> Option<u64> {

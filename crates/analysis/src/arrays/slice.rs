@@ -4,7 +4,7 @@ use serde::Serialize;
 use wakeline_format::dump::Stored;
 use wakeline_format::element::Order;
 
-use super::values::{Reader, Value};
+use super::values::{Reader, Value, length_of};
 use crate::render::units::count;
 
 /// The indices that a slice takes along one axis.
@@ -133,13 +133,15 @@ fn parse_shape(text: &str, length: u64, padding: u64) -> Result<Vec<u64>, String
     }
     let known = extents.iter().flatten().fold(1u64, |a, b| a.saturating_mul(*b));
     let rest = if unknowns == 0 { 1 } else { length.checked_div(known).unwrap_or(0) };
-    if !(length.saturating_sub(padding)..=length).contains(&(known * rest)) {
+    let shape: Vec<_> = extents.into_iter().map(|extent| extent.unwrap_or(rest)).collect();
+    if !length_of(&shape).is_some_and(|it| (length.saturating_sub(padding)..=length).contains(&it))
+    {
         return Err(format!(
             "--shape {text} does not fit the array's {} elements. The extents must multiply to that",
             count(length)
         ));
     }
-    Ok(extents.into_iter().map(|extent| extent.unwrap_or(rest)).collect())
+    Ok(shape)
 }
 
 fn parse_axis(text: &str, extent: i64, stride: u64) -> Result<Axis, String> {

@@ -48,10 +48,7 @@ impl Reader {
             ([0; npy::PREAMBLE], file.metadata().map_err(Error::at(path))?.len());
         let start =
             file.read_exact_at(&mut preamble, 0).ok().and_then(|()| npy::data_offset(&preamble));
-        let bytes = array
-            .shape
-            .iter()
-            .try_fold(array.dtype.size(), |bytes, extent| bytes.checked_mul(*extent));
+        let bytes = length_of(&array.shape).and_then(|it| it.checked_mul(array.dtype.size()));
         match start.zip(bytes).filter(|(start, bytes)| start.checked_add(*bytes) == Some(size)) {
             Some((start, bytes)) => {
                 let (element, length) = (array.dtype, bytes / array.dtype.size());
@@ -128,6 +125,14 @@ impl Reader {
             .read_exact_at(into, self.start + index * self.element.size())
             .map_err(Error::at(&self.path))
     }
+}
+
+/// `None` for a shape that NumPy would refuse too, even if one extent is 0.
+pub(super) fn length_of(shape: &[u64]) -> Option<u64> {
+    const MOST_AXES: usize = 64;
+    let times = |all: i64, extent: &u64| all.checked_mul((*extent).max(1).try_into().ok()?);
+    shape.iter().try_fold(1, times).filter(|_| shape.len() <= MOST_AXES)?;
+    Some(shape.iter().product())
 }
 
 #[inline(always)]

@@ -28,10 +28,10 @@ pub(crate) fn discard_trace(folder: &ProcessFolder) {
 /// Working out a backtrace needs the program's files as they were.
 pub(crate) fn read(folder: &ProcessFolder, metadata: &Metadata) -> Option<Crash> {
     let in_its_own_file = || json::read(&folder.path().join(CRASH_FILE)).ok();
-    metadata.crash.clone().or_else(in_its_own_file).or_else(|| from_trace(folder))
+    metadata.crash.clone().or_else(in_its_own_file).or_else(|| from_trace(folder, metadata))
 }
 
-fn from_trace(folder: &ProcessFolder) -> Option<Crash> {
+fn from_trace(folder: &ProcessFolder, metadata: &Metadata) -> Option<Crash> {
     let path = folder.path().join(TRACE_FILE);
     let (trace, written): (Trace, _) = (json::read(&path).ok()?, path.metadata().ok()?);
     let mut stack = Vec::new();
@@ -39,7 +39,8 @@ fn from_trace(folder: &ProcessFolder) -> Option<Crash> {
         let _ = file.take(1 << 24).read_to_end(&mut stack);
     }
     // The paths in someone else's trace are not ours to open.
-    let is_ours = fs::metadata("/proc/self").is_ok_and(|own| own.uid() == written.uid());
+    let is_ours = fs::metadata("/proc/self").is_ok_and(|own| own.uid() == written.uid())
+        && folder.is_own_work(metadata);
     let modules =
         Modules::new(if is_ours { &trace.mappings } else { "" }, written.modified().ok()?);
     let backtrace = modules.backtrace(trace.fault.registers, trace.stack_start, &stack);

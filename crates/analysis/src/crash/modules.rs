@@ -90,7 +90,11 @@ impl Modules {
             return (registers, None);
         }
         (
-            Registers { instruction: caller - 1, stack: registers.stack + popped, ..registers },
+            Registers {
+                instruction: caller.wrapping_sub(1),
+                stack: registers.stack.wrapping_add(popped),
+                ..registers
+            },
             Some(registers.instruction),
         )
     }

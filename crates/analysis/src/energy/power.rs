@@ -14,7 +14,7 @@ impl Timeline<'_> {
         let drift = clock.map_or(0.0, |clock| clock.drift);
         let place = |time: u64| {
             let ns = time.saturating_sub(own.life.start).min(process.wall_ns);
-            process.start_ns + ns.saturating_add_signed(-(ns as f64 * drift) as i64)
+            process.start_ns + ns.saturating_add_signed(-(ns as f64 * drift) as i64).min(1 << 60)
         };
         let (from, to) = (*self.window.start(), *self.window.end());
         let sensors = &self.roster.machines[member.machine].samples().sensors;

@@ -97,7 +97,7 @@ impl Totals {
             term.map(|term| term + sum.unwrap_or(0.0)).or(sum)
         };
         (self.wall_ns, self.count) =
-            (self.wall_ns.saturating_add(row.wall_ns), self.count + row.count);
+            (self.wall_ns.saturating_add(row.wall_ns), self.count.saturating_add(row.count));
         (self.cpu_j, self.gpu_j) =
             (plus(self.cpu_j, row.cpu_energy_j), plus(self.gpu_j, row.gpu_energy_j));
         self.device_ns = row

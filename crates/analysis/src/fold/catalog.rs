@@ -11,6 +11,11 @@ use wakeline_format::log::{Log, Role, SiteId, SiteKind};
 
 use crate::report::{GpuFault, Warning};
 
+/// More than a damaged chunk can take with it.
+const MOST_SITES_LOST: u64 = 1 << 20;
+/// Every row gets a figure for each. No processor counts this many.
+const MOST_HOST_COUNTERS: usize = 256;
+
 #[derive(Default)]
 pub struct Catalog {
     sites: Vec<Site>,
@@ -63,11 +68,14 @@ impl Catalog {
         let mut catalog = Self::default();
         for stream in log.streams(Role::Catalog) {
             // Ids are dense, so the stream's size bounds them, whatever a damaged record claims.
-            let most_sites =
+            // That size may be a lie too, so they are also held to the records that were read.
+            let by_size =
                 stream.chunks.iter().map(|chunk| chunk.bytes()).sum::<u64>().min(log.size()) / 16;
+            let mut by_count = MOST_SITES_LOST;
             let mut cursor = log.read(&stream.chunks);
             while let Some(record) = cursor.next_record() {
-                catalog.add(record, most_sites);
+                by_count += 1;
+                catalog.add(record, by_size.min(by_count));
             }
         }
         catalog
@@ -116,6 +124,7 @@ impl Catalog {
         self.sites
             .iter()
             .filter(|site| site.kind == SiteKind::HostCounter)
+            .take(MOST_HOST_COUNTERS)
             .map(Site::name)
             .collect()
     }

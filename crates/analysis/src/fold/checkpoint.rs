@@ -40,6 +40,11 @@ pub fn horizon(log: &Log, keep: impl Fn(u64) -> u64) -> Option<ClockPair> {
 }
 
 impl<'a> Checkpoint<'a> {
+    /// Whether a fold can go on from it: all that it refers to exists, and no figure will overflow.
+    pub fn is_sound(&self) -> bool {
+        self.replay.is_sound() && self.ledger.is_sound()
+    }
+
     pub(super) fn attach(&mut self, catalog: &'a Catalog, meter: Meter) {
         self.replay.tree.attach(catalog);
         self.replay.sweep.meter = meter;

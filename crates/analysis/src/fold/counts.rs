@@ -9,6 +9,7 @@ use wakeline_format::log::{Chunk, Log, SiteId, SiteKind};
 
 use super::catalog::Catalog;
 use super::tree::Tree;
+use crate::plausible;
 use crate::report::{Count, Kind, Roofline, Row};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,6 +36,10 @@ pub fn add_late(log: &Log, chunks: &[Chunk], tree: &mut Tree) {
 }
 
 impl Counts {
+    pub fn is_sound(&self) -> bool {
+        plausible::each(self.0.iter().map(|tally| tally.samples))
+    }
+
     /// A value that the vendor could not work out is left out.
     pub fn add(&mut self, Counted { value, counter, rule }: Counted) {
         let value = f64::from_bits(value);

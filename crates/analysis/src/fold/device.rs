@@ -11,6 +11,7 @@ use super::schedule::Scheduled;
 use super::stack::Frame;
 use super::sweep::{Launcher, Running, Wait};
 use super::tree::{NodeId, ROOT, Tree};
+use crate::plausible;
 use crate::report::{GpuUse, Timing, Transfer};
 use crate::timeline::{Event, Span, Track};
 
@@ -64,6 +65,15 @@ struct Usage {
 }
 
 impl Devices {
+    pub fn is_sound(&self, tree: &Tree) -> bool {
+        let is_sound =
+            |it: &Usage| it.first_start <= it.last_end && plausible::each([it.operations, it.busy]);
+        plausible::each([self.launches, self.dropped_unanswered])
+            && self.recent.values().chain(self.older.values()).all(|it| tree.has(it.node))
+            && self.usage.values().all(is_sound)
+            && plausible::each(self.transfers.values().map(|it| it.count))
+    }
+
     pub fn launch(&mut self, tree: &mut Tree, frame: Frame, launch: Launch, launcher: Launcher) {
         let landing = if !frame.is_row {
             Landing::Label
@@ -207,7 +217,7 @@ impl Devices {
         usage.operations += 1;
         usage.busy += end.saturating_sub(start.max(usage.last_end));
         // Its record may have come only after the time in which it began was folded.
-        tree.node(node).hidden += end.min(swept).saturating_sub(start.max(usage.last_end));
+        tree.node(node).add_hidden(end.min(swept).saturating_sub(start.max(usage.last_end)));
         usage.last_end = usage.last_end.max(end);
 
         let Enqueue { context, queue } = launched

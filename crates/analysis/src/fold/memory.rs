@@ -12,6 +12,7 @@ use wakeline_format::log::{Chunk, Log, SiteId};
 
 use super::catalog::Catalog;
 use super::tree::Tree;
+use crate::plausible;
 use crate::report::{Holding, Space};
 use crate::timeline::Event;
 
@@ -44,6 +45,15 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    pub fn is_sound(&self) -> bool {
+        let is_sound = |it: &Label| {
+            it.space < self.spaces.len() && plausible::each([it.now.count, it.freed.count])
+        };
+        plausible::each([self.last_event])
+            && plausible::each(self.spaces.iter().flat_map(|(it, peak)| [it.allocations, *peak]))
+            && self.labels.values().all(is_sound)
+    }
+
     pub fn play(&mut self, log: &Log, chunks: &[Chunk], tree: &mut Tree) {
         let mut cursor = log.read(chunks);
         while let Some(record) = cursor.next_record() {
@@ -85,8 +95,10 @@ impl Ledger {
         if let Some(allocation) = self.live.remove(&(origin, address)) {
             tell(tree, allocation.site, self.last_event, (allocation.bytes as i64).wrapping_neg());
             let (held, (space, _)) = self.about_to_change(tree.catalog, allocation.site);
-            *held =
-                Held { bytes: held.bytes.saturating_sub(allocation.bytes), count: held.count - 1 };
+            *held = Held {
+                bytes: held.bytes.saturating_sub(allocation.bytes),
+                count: held.count.saturating_sub(1),
+            };
             space.live_bytes = space.live_bytes.saturating_sub(allocation.bytes);
             if let Some(Label { freed, .. }) = self.labels.get_mut(&allocation.site) {
                 *freed = Held {

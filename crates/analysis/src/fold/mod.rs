@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod checkpoint;
+mod copies;
 mod counts;
 mod device;
 mod memory;
@@ -21,6 +22,7 @@ use wakeline_format::metadata::Metadata;
 
 use self::catalog::Catalog;
 use self::checkpoint::Checkpoint;
+use self::copies::Copies;
 use self::replay::Replay;
 use crate::energy::Meter;
 use crate::gaps;
@@ -53,9 +55,10 @@ pub fn fold<'a>(
         ..
     } = replay;
 
+    let mut copies = Copies::default();
     let mut open: Vec<_> = (threads.iter().zip(open))
         .map(|(thread, nodes)| {
-            let open = nodes.into_iter().map(|node| tree.row_of(node).name.clone()).collect();
+            let open = nodes.into_iter().map(|node| copies.of(&tree.row_of(node).name)).collect();
             OpenSpans { thread: thread.id, open }
         })
         .collect();

@@ -11,6 +11,7 @@ use super::device::Devices;
 use super::stack::{Frame, Parent};
 use super::sweep::{Launcher, Running, Sweep, Wait};
 use super::tree::{NodeId, Tree};
+use crate::plausible;
 use crate::report::{GpuUse, Timing, Transfer};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -54,6 +55,18 @@ struct Usage {
 }
 
 impl Offloads {
+    pub fn is_sound(&self, tree: &Tree) -> bool {
+        let mut regions =
+            self.tasks.values().flat_map(|it| &it.region).chain(self.regions.values());
+        regions.all(|region| tree.has(region.node))
+            && self.tasks.values().all(|task| tree.has(task.parent.node))
+            && self
+                .usage
+                .values()
+                .all(|it| it.running < 1 << 31 && plausible::each([it.operations]))
+            && plausible::each(self.transfers.values().map(|it| it.count))
+    }
+
     pub fn defer(&mut self, thread: u32, defer: Defer, parent: Parent) {
         self.tasks.insert(
             defer.task,
@@ -240,7 +253,7 @@ impl Offloads {
         if let Some(usage) = self.usage.get_mut(&(region.device, region.timing)) {
             sweep.stop(region.launch);
             tree.add_device_time(region.node, duration);
-            (usage.running, usage.last_end) = (usage.running - 1, time);
+            (usage.running, usage.last_end) = (usage.running.saturating_sub(1), time);
             if usage.running == 0 {
                 usage.busy = usage.busy.saturating_add(time.saturating_sub(usage.busy_since));
             }

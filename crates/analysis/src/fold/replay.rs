@@ -17,6 +17,7 @@ use super::schedule::{Played, Schedule, Scheduled};
 use super::stack::Stack;
 use super::sweep::{self, Sweep, Wait};
 use super::tree::{NodeId, ROOT, Tree};
+use crate::plausible;
 use crate::timeline::{Event, Span, Track};
 
 /// How far an operation may be moved to follow its launch, in nanoseconds.
@@ -57,6 +58,21 @@ pub struct StrayPops {
 }
 
 impl Replay<'_> {
+    pub fn is_sound(&self) -> bool {
+        let tree = &self.tree;
+        let mut nodes = self.sections.keys().map(|it| it.0).chain(self.stray_pops.first_after);
+        tree.is_sound()
+            && self.devices.is_sound(tree)
+            && self.offloads.is_sound(tree)
+            && self.sweep.is_sound(tree)
+            && self.played.is_sound()
+            && self.threads.iter().all(|thread| thread.stack.is_sound(tree))
+            && self.reference.is_none_or(|thread| thread < self.threads.len())
+            && nodes.all(|node| tree.has(node))
+            && plausible::each([self.last_event, self.stray_pops.count])
+            && plausible::each(self.marks.values().copied())
+    }
+
     /// Plays all of the log, or what comes before the horizon. Returns where each thread's stream is then.
     pub fn play_log(
         &mut self,

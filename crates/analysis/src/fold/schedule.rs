@@ -12,6 +12,8 @@ use wakeline_format::clock::{ClockPair, Ticks};
 use wakeline_format::log::record::{Clocked, Operation, Record};
 use wakeline_format::log::{Chunk, Log, Role, Stream};
 
+use crate::plausible;
+
 pub struct Schedule<'a> {
     log: &'a Log,
     played: Played,
@@ -39,6 +41,12 @@ pub struct Scheduled {
     /// How far it has been moved from where the log has it.
     pub delay: u64,
     pub operation: Operation,
+}
+
+impl Played {
+    pub fn is_sound(&self) -> bool {
+        plausible::each(self.held_back.iter().flat_map(|it| [it.start, it.duration]))
+    }
 }
 
 impl<'a> Schedule<'a> {

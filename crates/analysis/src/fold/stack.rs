@@ -5,6 +5,7 @@ use wakeline_format::log::{Lane, SiteId};
 
 use super::sweep::{Position, Wait};
 use super::tree::{NodeId, ROOT, Tree};
+use crate::plausible;
 use crate::timeline::{Event, Span, Track};
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +53,15 @@ impl Stack {
             last_region: None,
             last_time: 0,
         }
+    }
+
+    pub fn is_sound(&self, tree: &Tree) -> bool {
+        let mut open_in_lane = [0; Lane::COUNT];
+        self.frames.iter().for_each(|frame| open_in_lane[frame.lane.index()] += 1);
+        let remembered = self.adoptive.map(|it| it.node).into_iter().chain(self.last_region);
+        open_in_lane == self.open_in_lane
+            && self.frames.iter().map(|it| it.node).chain(remembered).all(|node| tree.has(node))
+            && self.frames.iter().all(|it| it.depth < 1 << 31 && plausible::each([it.begin]))
     }
 
     pub fn top(&self) -> Option<Frame> {

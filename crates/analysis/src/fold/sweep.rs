@@ -13,6 +13,7 @@ use wakeline_format::log::record::Await;
 
 use super::tree::{NodeId, Tree};
 use crate::energy::{Joules, Meter};
+use crate::plausible;
 
 /// Where the reference thread is.
 #[derive(Clone, Copy)]
@@ -92,6 +93,11 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    pub fn is_sound(&self, tree: &Tree) -> bool {
+        plausible::each([self.now, self.operations])
+            && self.running.iter().all(|it| it.end > self.now && tree.has(it.node))
+    }
+
     /// The sweep must have advanced to the operation's start.
     pub fn start(&mut self, operation: Running) {
         self.operations += 1;
@@ -144,7 +150,7 @@ impl Sweep {
             } else {
                 charge_thread(tree, position, slice, energy);
                 shares(slice, self.running.iter())
-                    .for_each(|(node, share)| tree.node(node).hidden += share);
+                    .for_each(|(node, share)| tree.node(node).add_hidden(share));
             }
             for operation in &self.running {
                 tree.node(operation.node).device_energy += energy.gpu / self.running.len() as f64;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::catalog::Catalog;
+use super::copies::Copies;
 use super::sweep::Sweep;
 use super::tree::{self, ROOT, Tree};
 use crate::energy::Meter;
@@ -31,7 +32,7 @@ pub fn add_up(tree: Tree, Sweep { meter, operations, .. }: &Sweep) -> (Vec<Row>,
     }
 
     let mut rows: Vec<_> = tree.rows.iter().map(|row| empty_row(&tree, row)).collect();
-    let mut nodes = Vec::new();
+    let (mut nodes, mut copies) = (Vec::new(), Copies::default());
     // How often each row is among the ancestors, so that recursion is not added up twice.
     let mut depths = vec![0u32; rows.len()];
     let mut top = std::mem::take(&mut children[0]);
@@ -62,11 +63,14 @@ pub fn add_up(tree: Tree, Sweep { meter, operations, .. }: &Sweep) -> (Vec<Row>,
         }
         depths[row_index] += 1;
         steps.push(Step::Leave(row_index));
-        steps.extend(smallest_first(std::mem::take(&mut children[index]), Some(nodes.len())));
-        if row.kind != Kind::Section {
+        // A section is no node. Only a damaged log has anything inside one.
+        let is_a_node = row.kind != Kind::Section;
+        let above = if is_a_node { Some(nodes.len()) } else { parent };
+        steps.extend(smallest_first(std::mem::take(&mut children[index]), above));
+        if is_a_node {
             nodes.push(Node {
                 parent,
-                name: row.name.clone(),
+                name: copies.of(&row.name),
                 kind: row.kind,
                 context: row.context,
                 count: node.count,
@@ -119,7 +123,7 @@ fn add_node(row: &mut Row, node: &tree::Node) {
     row.host_ns += node.host;
     row.exposed_ns += node.exposed;
     row.stall_ns += node.stall;
-    row.hidden_ns += node.hidden;
+    row.hidden_ns = row.hidden_ns.saturating_add(node.hidden);
     row.device_ns = sum(row.device_ns, node.device);
 }
 

@@ -10,6 +10,7 @@ use super::counts::Counts;
 use super::outlet::Outlet;
 use crate::distribution::Distribution;
 use crate::energy::Joules;
+use crate::plausible;
 use crate::report::{CopyEnds, Kind, Offload, Team};
 use crate::timeline::{Event, LabelId};
 
@@ -143,6 +144,12 @@ impl Node {
         }
     }
 
+    /// Unlike wall time, this can exceed the run's length: by as many times as there are devices.
+    #[inline]
+    pub fn add_hidden(&mut self, ns: u64) {
+        self.hidden = self.hidden.saturating_add(ns);
+    }
+
     pub fn wall(&self) -> u64 {
         self.host + self.exposed + self.stall
     }
@@ -163,6 +170,16 @@ impl Row {
             team: None,
             offload: None,
         }
+    }
+
+    fn is_sound(&self) -> bool {
+        let is_sound_on = |gpu: &RowOnGpu| {
+            gpu.operations.is_sound() && plausible::each(gpu.shapes.iter().map(|it| it.1))
+        };
+        self.calls.is_sound()
+            && self.counts.is_sound()
+            && self.gpu.as_deref().is_none_or(is_sound_on)
+            && plausible::each(self.offload.iter().map(|it| it.nowait))
     }
 
     pub fn add_bytes(&mut self, bytes: u64) {
@@ -199,6 +216,25 @@ impl<'a> Tree<'a> {
         }
         let key = |row: &Row| (row.name.clone(), row.kind, row.context);
         self.row_by_name = self.rows.iter().map(key).zip((0..).map(RowId)).collect();
+    }
+
+    pub fn has(&self, id: NodeId) -> bool {
+        (id.0 as usize) < self.nodes.len()
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let has_row = |id: &RowId| (id.0 as usize) < self.rows.len();
+        let is_placed = |(node, at): (&Node, u32)| has_row(&node.row) && node.parent.0 < at.max(1);
+        let sum_fits = |figures: fn(&Node) -> [u64; 3]| {
+            plausible::together(self.nodes.iter().flat_map(figures))
+        };
+        self.has(ROOT)
+            && self.nodes.iter().zip(0..).all(is_placed)
+            && sum_fits(|it| [it.host, it.exposed, it.stall])
+            && sum_fits(|it| [it.count, it.idle.ns, it.idle.held])
+            && self.rows.iter().all(Row::is_sound)
+            && self.row_by_site.values().all(has_row)
+            && self.node_by_row.values().all(|node| self.has(*node))
     }
 
     #[inline]

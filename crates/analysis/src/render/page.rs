@@ -118,8 +118,10 @@ impl Page {
     pub fn grid(&mut self, lines: &[Vec<String>]) {
         let widths = grid_widths(lines);
         for (line, style) in lines.iter().zip([DIM].into_iter().chain(std::iter::repeat(PLAIN))) {
-            let text: String =
-                line.iter().zip(&widths).map(|(cell, width)| format!("  {cell:>width$}")).collect();
+            // A format's own padding panics beyond 65,535.
+            let padded =
+                |(cell, width): (&String, _)| " ".repeat(GAP + width - cell.width()) + cell;
+            let text: String = line.iter().zip(&widths).map(padded).collect();
             let _ = writeln!(self.0, "{style}{text}{style:#}");
         }
     }

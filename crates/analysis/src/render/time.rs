@@ -56,7 +56,7 @@ pub fn rows(page: &mut Page, process: &Process, selection: &Selection) {
         );
     }
     if let left_out @ 1.. = timed_rows(process).count() - shown.len() {
-        let wall = process.wall_ns - shown.iter().map(|row| row.wall_ns).sum::<u64>();
+        let wall = process.wall_ns.saturating_sub(shown.iter().map(|row| row.wall_ns).sum());
         table.summary(0, more(left_out), lead(process, None, 0, wall));
     }
     table.summary(0, "all".into(), lead(process, None, 0, process.wall_ns));
@@ -80,7 +80,7 @@ pub fn tree(page: &mut Page, process: &Process, selection: &Selection) {
     let mut left_out = vec![(0, 0); nodes.len() + 1];
     for (node, _) in nodes.iter().zip(&shown).filter(|(_, shown)| !**shown) {
         let rest = &mut left_out[node.parent.unwrap_or(nodes.len())];
-        *rest = (rest.0 + 1, rest.1 + node.wall_total_ns);
+        *rest = (rest.0 + 1, node.wall_total_ns.saturating_add(rest.1));
     }
 
     let headings = ["name", "<kind", "count", "wall", "share", "own", time_heading(process)];

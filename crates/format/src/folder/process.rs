@@ -99,7 +99,17 @@ impl ProcessFolder {
     }
 
     pub fn write_metadata(&self, metadata: &Metadata) -> Result<(), Error> {
-        json::write(&self.path.join(METADATA_FILE), metadata)
+        let folder_inode = self.path.metadata().ok().map(|folder| folder.ino());
+        json::write(&self.path.join(METADATA_FILE), &Metadata { folder_inode, ..metadata.clone() })
+    }
+
+    /// Whether this user recorded it, on this machine or into this very folder. The paths in any
+    /// other are not ours to open, and whoever unpacks one becomes its owner.
+    pub fn is_own_work(&self, metadata: &Metadata) -> bool {
+        self.path.metadata().is_ok_and(|folder| {
+            folder.uid() == rustix::process::geteuid().as_raw()
+                && (metadata.folder_inode == Some(folder.ino()) || metadata.identity.is_local())
+        })
     }
 
     /// Other programs also write files with our names, so look inside.

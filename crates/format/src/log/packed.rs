@@ -63,6 +63,19 @@ impl Packed {
         io::Read::read(&mut last.bytes.get(within..)?, into).ok()
     }
 
+    /// Where to go on if nothing could be read at `offset`. `None` if the log really ends there.
+    pub(super) fn after_damage(&self, offset: u64) -> Option<u64> {
+        let (number, frames) = ((offset / BLOCK as u64) as usize, self.frames());
+        let end = frames.last().map_or(0, |(start, length)| start + *length as u64);
+        let has_rubbish = || self.file.metadata().is_ok_and(|file| file.len() != end);
+        let is_damage = match frames.len().checked_sub(number)? {
+            0 => has_rubbish(),
+            1 => has_rubbish() || self.read_some(&mut [0], (number * BLOCK) as u64).is_none(),
+            _ => true,
+        };
+        is_damage.then_some(((number + 1) * BLOCK) as u64)
+    }
+
     fn frames(&self) -> &[(u64, usize)] {
         let after = |&(start, length): &(u64, usize)| self.frame_at(start + length as u64);
         self.frames.get_or_init(|| std::iter::successors(self.frame_at(0), after).collect())

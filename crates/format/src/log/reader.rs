@@ -128,7 +128,7 @@ impl Log {
         self.is_damaged.load(Relaxed)
     }
 
-    pub(super) fn note_damage(&self) {
+    pub fn note_damage(&self) {
         self.is_damaged.store(true, Relaxed);
     }
 
@@ -141,7 +141,9 @@ impl Log {
 
     fn find_streams(&self, roles: &[Role], frontier: &Frontier) -> Vec<Stream> {
         // New chunks may be appearing behind the search, and under it.
-        let is_shifting = self.header.has(Flag::Recycled) && self.header.own_end().is_none();
+        let is_shifting = self.header.has(Flag::Recycled)
+            && self.header.own_end().is_none()
+            && matches!(self.source, Source::Plain(_));
         let mut streams = BTreeMap::<u32, Stream>::new();
         for found in self.source.chunks() {
             let Some((offset, header)) = found else {

@@ -54,7 +54,11 @@ impl Source {
         let mut next = ALIGNMENT;
         std::iter::from_fn(move || {
             loop {
-                let (offset, header) = (next, self.value_at::<ChunkHeader>(next)?);
+                let Some(header) = self.value_at::<ChunkHeader>(next) else {
+                    next = self.after_damage(next)?;
+                    return Some(None);
+                };
+                let offset = next;
                 let size = u64::from(header.size);
                 if matches!(header.magic, CHUNK_MAGIC | DROPPED_MAGIC)
                     && size >= CHUNK_HEADER_BYTES as u64
@@ -67,8 +71,31 @@ impl Source {
                 if header.magic != 0 {
                     return Some(None);
                 }
+                next = self.past_hole(next)?;
             }
         })
+    }
+
+    #[cfg_attr(not(feature = "packed"), expect(unused_variables))]
+    fn after_damage(&self, offset: u64) -> Option<u64> {
+        match self {
+            Self::Plain(_) => None,
+            #[cfg(feature = "packed")]
+            Self::Packed(packed) => packed.after_damage(offset),
+        }
+    }
+
+    /// The first page from `offset` on that may hold anything. A sparse file can be terabytes long.
+    fn past_hole(&self, offset: u64) -> Option<u64> {
+        match self {
+            Self::Plain(file) => match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)) {
+                Ok(data) => Some(offset.max(data - data % ALIGNMENT)),
+                Err(rustix::io::Errno::NXIO) => None,
+                Err(_) => Some(offset),
+            },
+            #[cfg(feature = "packed")]
+            Self::Packed(_) => Some(offset),
+        }
     }
 
     fn read_some(&self, into: &mut [u8], offset: u64) -> Option<usize> {
