@@ -26,7 +26,7 @@ NOT_RUN = {
     r"\$scan|^scan=": "test_ptx.py does the same",
     r"\bsrun ": "CI has no Slurm",
     r"SLURMCluster": "CI has no Slurm",
-    r"^cargo .*fuzz": "a fuzzer has no end",
+    r"^fuzz/run ": "a fuzzer has no end",
 }
 
 RECORD = "wakeline run -q --force -o"

@@ -1,0 +1,36 @@
+//! Made-up logs of one or two ranks, which may then be folded, sealed and spoilt.
+
+#![no_main]
+
+use wakeline_fuzz::dice::Dice;
+use wakeline_fuzz::{commands, edits, faults, script, stage, upkeep};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| faults::attempt(input, || run(Dice(input))));
+
+fn run(mut dice: Dice) {
+    let [command, stages, horizon, cut] = [(); 4].map(|()| dice.byte());
+    let mut blows = Dice(dice.bytes(24));
+    let (first, second) = dice.0.split_at(usize::from(cut).min(dice.0.len()));
+    let is_job = stages & 1 != 0;
+    let files = script::recording(&[dice.0, second][..1 + usize::from(is_job)]);
+    let mut root = stage::set("run", &files);
+
+    let (folds, is_sealed, blow_count) = (stages >> 1 & 3, stages & 8 != 0, stages >> 4 & 3);
+    for fold in 0..folds.min(2) {
+        upkeep::fold(&root, |_| [script::START + (1 << (horizon % 40) << fold); 2]);
+    }
+    if is_sealed {
+        upkeep::seal(&root);
+    }
+    if blow_count > 0 {
+        let mut files = stage::load(&root);
+        (0..blow_count).for_each(|_| edits::spoil(&mut files, &mut blows));
+        root = stage::set("run", &files);
+    }
+
+    let other = || commands::roster(&stage::set("other", &script::recording(&[first])));
+    for process in commands::run(&root, command, other).iter().flat_map(|it| &it.processes) {
+        let on_rows: u128 = process.rows.iter().map(|row| u128::from(row.wall_ns)).sum();
+        assert!(blow_count > 0 || on_rows == process.wall_ns.into(), "time does not add up");
+    }
+}
