@@ -40,6 +40,11 @@ def test_an_abort_handler_that_returns(awkward):
     assert outcome(run.result) == (-signal.SIGABRT, "handled\nalive\nhandled\n", "")
 
 
+def test_a_program_under_valgrind(awkward):
+    run = same_as_without_us("valgrind", "-q", "--tool=none", awkward, "regions", "3")
+    assert (run.result.returncode, run.row("work")["count"]) == (0, 3)
+
+
 def test_a_fault_that_the_program_survives_is_no_crash(awkward):
     run = same_as_without_us(awkward, "survive-faults")
     assert (run.process["end"], run.row("work")["count"]) == ({"kind": "exit", "code": 0}, 2)
