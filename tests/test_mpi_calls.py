@@ -91,10 +91,8 @@ def test_special_ranks_and_split_file_calls_have_exact_counts_and_bytes(mpi):
 )
 def test_both_abis_of_mpich_5_have_exact_counts_and_bytes(abi):
     home = VENDOR / "mpich-5"
-    if not home.exists():
-        pytest.skip("needs PyPI's mpich")
     places = [f"-I{home}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib"]
-    launcher = (home / "bin/mpiexec.hydra", *MPICH.launcher[1:], "-n", "2")
+    launcher = MPICH.run(2)
     program = build("mpi_calls.c", "-w", *places, *abi)
     assert calls(record(*launcher, program)) == [of_the_c_program(0), of_the_c_program(1)]
     rarer = record(*launcher, program, "rarer", options=["--force"])
