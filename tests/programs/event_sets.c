@@ -12,10 +12,11 @@
 #include <perfmon/pfmlib.h>
 
 /* PAPI counts nothing on a processor that is newer than its libpfm, although the kernel's software
- * events need no knowledge of it. So those are passed off as the processor's own. */
+ * events need no knowledge of it. So those are passed off as any processor's own, and only ones. */
 pfm_err_t pfm_get_pmu_info(pfm_pmu_t pmu, pfm_pmu_info_t *info) {
     const pfm_err_t status = ((typeof(pfm_get_pmu_info) *)dlsym(RTLD_NEXT, "pfm_get_pmu_info"))(pmu, info);
     if (status == PFM_SUCCESS && pmu == PFM_PMU_PERF_EVENT) info->type = PFM_PMU_TYPE_CORE;
+    if (status == PFM_SUCCESS && pmu != PFM_PMU_PERF_EVENT) info->is_present = 0;
     return status;
 }
 
