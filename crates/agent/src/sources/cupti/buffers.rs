@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Room for one record of any kind that we enable, in any release.
 const SMALLEST: usize = 512;
-/// Changing buffers takes about 35 µs, which at this size is under 1% of a launch-bound loop.
-const LARGEST: usize = 256 << 10;
+/// Changing buffers takes about 35 µs, which at this size is 2% of a launch-bound loop.
+const LARGEST: usize = 64 << 10;
 
 /// The bytes delivered in the last flush period, and so far in this one.
 static LAST_PERIOD: AtomicUsize = AtomicUsize::new(0);
