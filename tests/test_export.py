@@ -303,6 +303,18 @@ def test_an_interrupted_export_leaves_nothing(runs, form):
     assert (exporter.returncode, os.listdir("here")) == (-signal.SIGTERM, [])
 
 
+@pytest.mark.parametrize("form", ["chrome", "otf2"])
+def test_nor_does_one_that_is_interrupted_as_its_draft_appears(runs, form):
+    command = [WAKELINE, "export", runs("long").path, "--format", form, "-o", "here/out"]
+    os.mkdir("here")
+    for _ in range(5):
+        with subprocess.Popen(command) as exporter:
+            while not os.listdir("here"):
+                assert exporter.poll() is None
+            exporter.terminate()
+        assert (exporter.returncode, os.listdir("here")) == (-signal.SIGTERM, [])
+
+
 def test_a_terminal_gets_progress_but_no_raw_labels(runs):
     master, terminal = pty.openpty()
     command = [WAKELINE, "export", runs("long").path, "--format=csv", "-o", "-"]

@@ -15,12 +15,15 @@ static PIPE: AtomicI32 = AtomicI32::new(-1);
 pub struct Watch(());
 
 impl Watch {
-    pub fn new(path: &Path) -> Self {
+    /// Makes the draft only once a signal would find it.
+    pub fn over<T: AsRef<Path>>(make: impl FnOnce() -> io::Result<T>) -> io::Result<(T, Self)> {
         static STARTED: Once = Once::new();
-        *draft() = Some(path.into());
+        let mut watched = draft();
         // Without a thread to spare, an interruption merely leaves the draft.
         STARTED.call_once(|| _ = listen());
-        Self(())
+        let made = make()?;
+        *watched = Some(made.as_ref().into());
+        Ok((made, Self(())))
     }
 }
 
@@ -68,9 +71,10 @@ extern "C" fn pass_on(signal: c_int) {
     unsafe { libc::write(PIPE.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
 }
 
-/// A folder is moved first, so that the writer can add nothing to it.
+/// The writer may still be adding to a folder.
 fn remove(path: &Path) {
-    let aside = path.with_extension("gone");
-    let _ = fs::remove_file(path)
-        .or_else(|_| fs::rename(path, &aside).and_then(|()| fs::remove_dir_all(&aside)));
+    let has_grown = |why: io::Error| why.kind() == io::ErrorKind::DirectoryNotEmpty;
+    if fs::remove_file(path).is_err() {
+        while fs::remove_dir_all(path).is_err_and(has_grown) {}
+    }
 }

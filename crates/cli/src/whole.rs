@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -26,13 +27,10 @@ pub fn write_folder(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) ->
     if path.exists() && fs::read_dir(&path)?.next().is_some() {
         return Err(io::ErrorKind::DirectoryNotEmpty.into());
     }
-    let mut builder = tempfile::Builder::new();
-    let draft = builder
-        .suffix(".draft")
-        .permissions(Permissions::from_mode(0o777))
-        .tempdir_in(path.parent().unwrap_or(Path::new("/")))?;
-    let watch = Watch::new(draft.path());
-    let written = write(draft.path());
+    let (draft, watch) = Watch::over(|| drafts(0o777).tempdir_in(folder_of(&path)))?;
+    // Given the draft's name, libotf2 would make it again after an interruption had removed it.
+    let handle = File::open(draft.path())?;
+    let written = write(Path::new(&format!("/proc/self/fd/{}", handle.as_raw_fd())));
     drop(watch);
     written.and_then(|()| fs::rename(draft.path(), path))
 }
@@ -56,13 +54,18 @@ pub fn write_file(
         return write_to(&File::options().write(true).open(path)?);
     }
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(Path::new("/"));
-    let draft = tempfile::Builder::new()
-        .suffix(".draft")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
-    let watch = Watch::new(draft.path());
+    let (draft, watch) = Watch::over(|| drafts(0o666).tempfile_in(folder_of(&path)))?;
     write_to(draft.as_file())?;
     drop(watch);
     draft.persist(path).map(|_| ()).map_err(|failure| failure.error)
+}
+
+fn drafts(mode: u32) -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.suffix(".draft").permissions(Permissions::from_mode(mode));
+    builder
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("/"))
 }
