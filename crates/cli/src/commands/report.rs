@@ -103,7 +103,7 @@ fn read(arguments: &Arguments) -> Result<Report> {
     let progress = Progress::new("Reading logs");
     let tell = |logs| progress.advance(1, logs);
     Ok(roster.analyse(Scope {
-        ranks: ranks,
+        ranks,
         pid: arguments.pid,
         is_for_text: !arguments.json,
         deadline: None,

@@ -58,8 +58,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
 /// Whether the first `--` that was typed comes within the command.
 fn precedes_dashes(command: &[OsString]) -> bool {
-    let after = std::env::args_os().rev().enumerate().filter(|(_, word)| word == "--").last();
-    after.is_some_and(|(words, _)| words < command.len())
+    let before = std::env::args_os().len() - command.len();
+    std::env::args_os().position(|word| word == "--").is_some_and(|place| place >= before)
 }
 
 fn summarise(recording: &Recording) {
