@@ -1,9 +1,10 @@
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("divergences", "harness", "known_views", "nan_hunts", "pages")
+pytest.register_assert_rewrite(*[it.stem for it in Path(__file__).parent.glob("support/*.py")])
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 # A shell's background job ignores it, and the programs under test would inherit that.

@@ -67,7 +67,10 @@ def build_with_kokkos(source):
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        subprocess.run(["cmake", "-S", PROGRAMS, "-B", folder, f"-DSOURCE={source}"], check=True)
+        # Configuring again would link again, while another worker runs the program.
+        if not (folder / source.stem).exists():
+            configure = ["cmake", "-S", PROGRAMS, "-B", folder, f"-DSOURCE={source}"]
+            subprocess.run(configure, check=True)
         subprocess.run(["cmake", "--build", folder], check=True)
     return folder / source.stem
 
