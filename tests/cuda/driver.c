@@ -192,7 +192,17 @@ static CUresult read_from_owner(void *to, CUdeviceptr from, size_t bytes) {
 
 size_t double_bytes_read(void) { return bytes_read; }
 
+/* The driver never grants an address that was mapped as it started. */
+static struct { unsigned long start, end; } at_first[4096];
+static int was_mapped(CUdeviceptr start, size_t bytes) {
+    for (int i = 0; at_first[i].end; ++i) if (at_first[i].start < start + bytes && start < at_first[i].end) return 1;
+    return 0;
+}
+
 CUresult cuInit(unsigned flags) {
+    FILE *maps = heap ? NULL : fopen("/proc/self/maps", "r");
+    for (int i = 0; maps && i < 4095 && fscanf(maps, "%lx-%lx%*[^\n]", &at_first[i].start, &at_first[i].end) == 2; ++i) {}
+    if (maps) fclose(maps);
     if (!heap) heap = (DEVICE = (CUdeviceptr)mmap((void *)DEVICE, HEAP, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) + VARIABLES;
     void *tool = getenv("CUDA_INJECTION64_PATH") ? dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW) : NULL;
     if (tool) ((int (*)(void))dlsym(tool, "InitializeInjection"))();
@@ -310,7 +320,7 @@ CUresult cuMemAlloc(CUdeviceptr *place, size_t bytes) { return allocate(place, b
 CUresult cuMemAllocPitch(CUdeviceptr *place, size_t *pitch, size_t width, size_t height, unsigned element) { return allocate(place, (*pitch = (width + 511) & ~511) * height); }
 CUresult cuMemAddressReserve(CUdeviceptr *place, size_t bytes, size_t alignment, CUdeviceptr wish, unsigned long long flags) {
     if (!wish) return allocate(place, bytes);
-    return *place = (CUdeviceptr)mmap(getenv("DOUBLE_REFUSES_ADDRESSES") ? NULL : (void *)wish, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0), CUDA_SUCCESS;
+    return *place = (CUdeviceptr)mmap(getenv("DOUBLE_REFUSES_ADDRESSES") || was_mapped(wish, bytes) ? NULL : (void *)wish, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0), CUDA_SUCCESS;
 }
 CUresult cuMemHostAlloc(void **place, size_t bytes, unsigned flags) { return add_range((CUdeviceptr)(*place = calloc(1, bytes)), bytes, 1); }
 CUresult cuMemAllocAsync(CUdeviceptr *place, size_t bytes, CUstream stream) { return allocate(place, bytes); }

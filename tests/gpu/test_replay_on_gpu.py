@@ -49,6 +49,19 @@ def test_the_runtimes_launches_replay_and_an_atomic_sum_varies(solver, memory):
     assert verdicts(replay("--number", "2", "--with", solver), "changed") == ["same-bits"]
 
 
+@pytest.mark.parametrize("stack_mib", [8, 1024, 4096])
+def test_the_drivers_own_addresses_keep_clear_of_the_captured(solver, stack_mib):
+    """With nothing left to chance, a larger stack moves the driver's mappings down onto them."""
+    execute(
+        "setarch", "-R", WAKELINE, "run", "-o", "run", "--capture=smooth:2", "--", solver, "plain"
+    )
+    limit = f"--stack={stack_mib << 20}"
+    assert (
+        "the same bits"
+        in execute("prlimit", limit, "setarch", "-R", WAKELINE, "replay", "run").stdout
+    )
+
+
 @pytest.mark.skipif(not KOKKOS_ROOT, reason="needs a Kokkos for the GPU in Kokkos_ROOT")
 def test_kokkos_kernels_replay():
     program = build_with_kokkos("../gpu/programs/kokkos_cuda.cpp")

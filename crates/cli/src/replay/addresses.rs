@@ -3,15 +3,12 @@
 use std::ops::Range;
 
 use rustix::mm::{self, MapFlags, ProtFlags};
-use wakeline_device::replay::{Gpu, RESERVATION_ALIGNMENT};
+use wakeline_device::replay::RESERVATION_ALIGNMENT;
 use wakeline_format::capture::{Capture, Region, pointers_in};
 use wakeline_format::sorting::Sorting;
 
 /// Memory that lies closer than this gets one reservation.
 const WIDEST_GAP: u64 = 1 << 30;
-
-/// Ranges that nothing else in this process may take, least of all the driver as it starts.
-pub struct Held(Vec<(Range<u64>, bool)>);
 
 /// The fewest ranges that are multiples of `unit`, cover the regions, and have no gap above `gap`.
 pub fn cover<'a>(
@@ -32,36 +29,20 @@ pub fn cover<'a>(
     ranges
 }
 
-impl Held {
-    pub fn for_all<'a>(captures: impl Iterator<Item = &'a Capture>) -> Self {
-        let hold = |range: Range<u64>| {
-            let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
-            // SAFETY: this replaces no mapping.
-            let held = unsafe {
-                mm::mmap_anonymous(
-                    range.start as _,
-                    (range.end - range.start) as usize,
-                    ProtFlags::empty(),
-                    flags,
-                )
-            };
-            let is_held = held.is_ok_and(|it| it as u64 == range.start);
-            (range, is_held)
-        };
-        let regions = captures.flat_map(|it| &it.regions);
-        Self(cover(regions, RESERVATION_ALIGNMENT, WIDEST_GAP).into_iter().map(hold).collect())
-    }
+/// The ranges to reserve. Call it before the driver starts.
+pub fn wanted<'a>(captures: impl Iterator<Item = &'a Capture>) -> Vec<Range<u64>> {
+    let ranges = cover(captures.flat_map(|it| &it.regions), RESERVATION_ALIGNMENT, WIDEST_GAP);
+    ranges.iter().for_each(fence_in);
+    ranges
+}
 
-    /// Gives the ranges that the driver has not granted.
-    pub fn hand_over(self, gpu: &Gpu) -> Vec<Range<u64>> {
-        let is_refused = |(range, is_held): &(Range<u64>, bool)| {
-            // SAFETY: the mapping is ours, and nothing is in it.
-            is_held.then(|| unsafe {
-                mm::munmap(range.start as _, (range.end - range.start) as usize)
-            });
-            !gpu.reserve(range.clone())
-        };
-        self.0.into_iter().filter(is_refused).map(|it| it.0).collect()
+/// As it starts, the driver maps 8 GiB wherever they fit, which in one run of a hundred would be over
+/// the range. The range itself must stay free, so a page on each side leaves too little room there.
+fn fence_in(range: &Range<u64>) {
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
+    for address in [range.start.saturating_sub(RESERVATION_ALIGNMENT), range.end] {
+        // SAFETY: this replaces no mapping.
+        let _ = unsafe { mm::mmap_anonymous(address as _, 1, ProtFlags::empty(), flags) };
     }
 }
 

@@ -18,7 +18,6 @@ use wakeline_format::capture::{CODE_FILE, Capture, Outcome, Region};
 use wakeline_format::cpp::demangle;
 use wakeline_format::folder::CaptureFolder;
 
-use self::addresses::Held;
 use self::memory::Memory;
 pub use self::rebuilt::Rebuilt;
 use self::rebuilt::namesake;
@@ -46,11 +45,11 @@ pub fn run(
     if launches.iter().all(|it| it.refusal.is_some()) {
         return Ok((None, launches));
     }
-    let held = Held::for_all(all.iter().map(|it| &it.1.1).filter(|_| !options.relocates));
-    let gpu = Gpu::open().map_err(|why| {
+    let mut taken = addresses::wanted(all.iter().map(|it| &it.1.1).filter(|_| !options.relocates));
+    let gpu = Gpu::open(&mut taken).map_err(|why| {
         anyhow!("a replay needs an NVIDIA GPU, and a driver for CUDA 12.4 or later: {why}")
     })?;
-    let mut runner = Runner { taken: held.hand_over(&gpu), gpu, options, has_faulted: false };
+    let mut runner = Runner { taken, gpu, options, has_faulted: false };
     for (launch, (_, (folder, capture))) in
         launches.iter_mut().zip(all).filter(|it| it.0.refusal.is_none())
     {

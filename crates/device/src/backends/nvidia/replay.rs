@@ -38,9 +38,13 @@ pub struct Mapping(Range<u64>);
 pub struct Allocation(pub u64);
 
 impl Gpu {
-    pub fn open() -> Result<Self> {
+    /// Reserves `addresses` for as long as the process lives, and leaves those that it could not have.
+    /// The driver never grants what was mapped as it started, even if that has been unmapped since.
+    pub fn open(addresses: &mut Vec<Range<u64>>) -> Result<Self> {
         device_count()?;
         calls()?;
+        // A context takes addresses of its own.
+        addresses.retain(|it| !reserve(it));
         let following = Driver::get().ok_or(NO_DEVICE)?.following();
         let following = following.map_err(|_| Error(abi::ERROR_NOT_SUPPORTED))?;
         let primary = Primary::open(DEVICE.id)?;
@@ -61,20 +65,6 @@ impl Gpu {
 
     pub fn free_bytes(&self) -> Result<u64> {
         self.context.free_bytes()
-    }
-
-    /// For as long as the process lives. Says whether these very addresses could be had.
-    pub fn reserve(&self, range: Range<u64>) -> bool {
-        let (mut start, bytes) = (0, range.end - range.start);
-        // SAFETY: the driver takes only addresses that are free, and others than ours are given back.
-        unsafe {
-            if call!(cuMemAddressReserve(&mut start, bytes, 0, range.start, 0)).is_ok()
-                && start != range.start
-            {
-                let _ = call!(cuMemAddressFree(start, bytes));
-            }
-        }
-        start == range.start
     }
 
     /// Of whole granules that have been reserved. They are set to zero.
@@ -140,6 +130,20 @@ impl Gpu {
             self.following.ns_between(self.events).map(|ns| ns as u64)
         }
     }
+}
+
+/// Says whether these very addresses could be had.
+fn reserve(range: &Range<u64>) -> bool {
+    let (mut start, bytes) = (0, range.end - range.start);
+    // SAFETY: the driver takes only addresses that are free, and others than ours are given back.
+    unsafe {
+        if call!(cuMemAddressReserve(&mut start, bytes, 0, range.start, 0)).is_ok()
+            && start != range.start
+        {
+            let _ = call!(cuMemAddressFree(start, bytes));
+        }
+    }
+    start == range.start
 }
 
 impl Drop for Mapping {
