@@ -129,6 +129,13 @@ def own_frames(run):
     return [(it["function"], it["line"]) for it in stack if it["file"].endswith("/script.py")]
 
 
+@pytest.mark.parametrize("message", ["no room\nTry this\nor that", "\n\nno room\r\nTry this"])
+def test_the_text_has_only_the_first_line_of_an_exception(message):
+    run = record_script(FAILING.format(failure=f"raise ValueError({message!r})", setup=""))
+    assert run.process["python"]["exception"] == f"ValueError: {message}"
+    assert "Exception ValueError: no room … Running" in words(run.text())
+
+
 @pytest.mark.parametrize("setup", ["", "sys.excepthook = lambda *it: sys.__excepthook__(*it)"])
 def test_an_uncaught_exception_is_a_crash(setup):
     failure = r'raise ValueError("<diverged>\x1b\udcff")'

@@ -33,6 +33,12 @@ for step in range(1, 31):
     loss = torch.nn.functional.cross_entropy(weights.tanh(), labels)
 print(loss.item())
 """
+EMBEDDING = """
+import torch
+table = torch.nn.Embedding(10, 4).cuda()
+for index in range(20):
+    table(torch.tensor([index], device="cuda")).sum().backward()
+"""
 
 
 @pytest.fixture
@@ -102,6 +108,11 @@ def test_a_kokkos_kernel_is_named_by_its_label():
     fault = record(program, "fault", options=["--gpu-core", "--dump"]).process["gpu_fault"]
     assert (fault["kernels"], fault["core"]["calls"]) == (["stray"], [1, 1])
     assert_holds(dumps()[0], "field", np.zeros(1000))
+
+
+def test_the_next_batchs_upload_does_not_clear_the_guilty_kernel(mode):
+    run = record(sys.executable, "-c", EMBEDDING)
+    assert any("indexSelect" in it for it in run.process["gpu_fault"]["kernels"])
 
 
 @pytest.mark.parametrize("options", [[], ["--gpu-core"]], ids=["traced", "core"])

@@ -31,13 +31,17 @@ CLANG = ("clang-19", "-O2", "-fopenmp", "-Wl,-rpath,/usr/lib/llvm-19/lib")
 DEBIAN_KOKKOS = ("-std=c++14", "-I/usr/include/trilinos", "-ltrilinos_kokkoscore", "-ldl")
 
 
+def folder_for(source, *settings):
+    inputs = [source, *source.parent.glob("*.h"), ROOT / "include/wakeline.h"]
+    key = hashlib.sha256(repr((*settings, [path.read_bytes() for path in inputs])).encode())
+    return BUILT / key.hexdigest()[:16]
+
+
 @functools.cache
 def build(source, *flags, compiler=None):
     """Compiles a program, unless it was compiled from the same text before."""
     source = PROGRAMS / source
-    inputs = [source, *source.parent.glob("*.h"), ROOT / "include/wakeline.h"]
-    key = hashlib.sha256(repr((flags, compiler, [path.read_bytes() for path in inputs])).encode())
-    program = BUILT / key.hexdigest()[:16] / source.stem
+    program = folder_for(source, flags, compiler) / source.stem
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
         draft = program.with_suffix(f".{os.getpid()}")
@@ -63,15 +67,15 @@ def build_with_kokkos(source):
     if not KOKKOS_ROOT:
         return build(source, *DEBIAN_KOKKOS)
     source = PROGRAMS / source
-    folder = BUILT / hashlib.sha256(f"{source} {KOKKOS_ROOT}".encode()).hexdigest()[:16]
+    folder = folder_for(source, KOKKOS_ROOT)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        # Configuring again would link again, while another worker runs the program.
+        # A second build links again, while another worker runs the program.
         if not (folder / source.stem).exists():
             configure = ["cmake", "-S", PROGRAMS, "-B", folder, f"-DSOURCE={source}"]
             subprocess.run(configure, check=True)
-        subprocess.run(["cmake", "--build", folder], check=True)
+            subprocess.run(["cmake", "--build", folder], check=True)
     return folder / source.stem
 
 

@@ -58,7 +58,7 @@ pub struct Thread {
     pub id: u32,
     stream: u32,
     stack: Stack,
-    /// Whether the wait that it is in has returned an error.
+    /// Whether the wait that it is in has returned an error, or otherwise proves no kernel's end.
     has_failed: bool,
     last_correlation: u32,
     /// That of its launches.
@@ -403,6 +403,9 @@ impl Playback<'_> {
                 self.devices.forget(refused.correlation);
             }
             Record::Await(wait) => {
+                *has_failed = stack
+                    .top()
+                    .is_some_and(|it| tree.catalog.site(it.site).may_copy_from_the_host());
                 stack.wait_for(self.devices.wait(wait));
                 if self.reference == Some(thread) {
                     self.offloads.choose_awaited(

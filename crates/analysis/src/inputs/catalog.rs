@@ -48,6 +48,11 @@ static LOST: Site =
     Site { kind: SiteKind::Region, context: 0, text: std::borrow::Cow::Borrowed(b"(lost label)") };
 
 impl Site {
+    /// Its call can return as soon as the driver has the bytes, before earlier kernels have ended.
+    pub fn may_copy_from_the_host(&self) -> bool {
+        self.kind == SiteKind::DeviceCopy && !self.text.ends_with(b"device to host")
+    }
+
     pub fn parts<const N: usize>(&self) -> [String; N] {
         Text(&self.text).parts()
     }

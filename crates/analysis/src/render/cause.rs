@@ -6,7 +6,7 @@ use super::{crash, nonfinite};
 use crate::report::job::{Job, Ranks, by_rank};
 use crate::report::precedence::earliest_nonfinite;
 use crate::report::{End, Process, Report};
-use crate::text::page::{BAD, BOLD, Page, shortened};
+use crate::text::page::{BAD, BOLD, Page};
 use crate::text::units::{signal_name, time};
 
 /// Before the list of ranks. `next` is a process whose details follow within a few lines.
@@ -19,7 +19,7 @@ pub fn opening(page: &mut Page, report: &Report, job: &Job, next: Option<&Proces
     let when = process.failed_at_ns.map_or(String::new(), |ns| format!(" at {}", time(ns)));
     let headline = match (process.uncaught(), &process.crash) {
         (Some(_), _) if has_details => format!("Rank {rank} raised an exception{when}."),
-        (Some(exception), _) => format!("Rank {rank} raised {}", shortened(exception)),
+        (Some(exception), _) => format!("Rank {rank} raised {}", crash::opening(exception)),
         (None, Some(crash)) if !died_of_its_crash(process) => format!(
             "Rank {rank} crashed with {}{when}, and its handler ended the program.",
             signal_name(crash.signal)

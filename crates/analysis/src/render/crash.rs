@@ -15,7 +15,7 @@ const DUMPS_SHOWN: usize = 4;
 
 pub fn cause(page: &mut Page, process: &Process) {
     if let Some(exception) = process.python.as_ref().and_then(|python| python.exception.as_ref()) {
-        page.paragraph(BAD, "  Exception  ", &shortened(exception));
+        page.paragraph(BAD, "  Exception  ", &opening(exception));
     }
     process.gpu_fault.iter().for_each(|fault| gpu_fault::describe(page, process, fault));
     if is_in_the_allocator(process) {
@@ -26,6 +26,13 @@ pub fn cause(page: &mut Page, process: &Process) {
     if let Some(fault) = process.crash.as_ref().and_then(|crash| crash.fault.as_ref()) {
         page.paragraph(BAD, "  Address    ", &format!("{:#x}: {}", fault.address, fault.text));
     }
+}
+
+/// Of an exception. PyTorch's and NumPy's go on with lines of advice, which Python has printed.
+pub fn opening(exception: &str) -> String {
+    let lines = Vec::from_iter(exception.lines().map(str::trim).filter(|it| !it.is_empty()));
+    let shown = lines.iter().position(|it| !it.ends_with(':')).map_or(lines.len(), |at| at + 1);
+    shortened(&(lines[..shown].join(" ") + if shown < lines.len() { " …" } else { "" }))
 }
 
 pub fn backtrace(page: &mut Page, process: &Process) {

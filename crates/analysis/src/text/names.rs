@@ -124,6 +124,8 @@ pub fn function_name(full: &str) -> String {
         return full.into();
     };
     let outside = outside.replace(" const", "").replace("operator ", "operator\u{a0}");
+    // An anonymous namespace has gone with its brackets.
+    let outside = outside.replace("::::", "::");
     let name = outside.trim_end().rsplit(' ').next().unwrap_or_default().trim_start_matches("::");
     if name.is_empty() {
         full.into()
@@ -171,7 +173,12 @@ fn words(name: &str) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
-    use super::shorten;
+    use super::{function_name, shorten};
+
+    #[test]
+    fn an_anonymous_namespace_leaves_no_trace() {
+        assert_eq!(function_name("void* a::(anonymous namespace)::take(int)"), "a::take");
+    }
 
     #[test]
     fn labels_stay_as_they_are() {
