@@ -4,7 +4,7 @@
 
 Needs an NVIDIA GPU and nvcc. `IDEFIX` names a built Idefix with its `idefix.ini` beside it,
 whose `tstop` allows 700 cycles. `NSYS` names nsys, if that is not on the PATH.
-PyTorch is measured if this Python has it.
+`WAKELINE_BEFORE` may name a build of release 0.1.0. PyTorch is measured if this Python has it.
 
 Equal runs differ by 10% or more. So each program times its own steps, the runs are interleaved, and
 a way's figure is the sum of each step's least time. The medians of whole runs are shown beside it.
@@ -71,6 +71,8 @@ def bare_cupti() -> Path:
 def costs(program: Program, folder: Path, rounds: int) -> None:
     ways: dict[str, list[Word]] = {"no tool": []}
     ways |= {mode: recorded(folder / mode, "--gpu", mode) for mode in ["off", "light", "on"]}
+    if before := os.environ.get("WAKELINE_BEFORE"):
+        ways["0.1.0"] = [before, *recorded(folder / "before")[1:]]
     if program.name == "empty":
         ways["bare CUPTI"] = ["env", f"CUDA_INJECTION64_PATH={bare_cupti()}"]
     if nsys := os.environ.get("NSYS") or shutil.which("nsys"):

@@ -3,6 +3,8 @@
 //! The arrays are in ordinary dumps. `launch.json` says at which address each of their files was, and
 //! where the rest of the memory is stored.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::element::{Element, Order};
@@ -13,8 +15,8 @@ pub const CODE_FILE: &str = "code.bin";
 pub const BEFORE_FILE: &str = "before.bin";
 pub const AFTER_FILE: &str = "after.bin";
 
-/// No address of a process is higher.
-const HIGHEST_ADDRESS: u64 = 1 << 57;
+/// A driver maps no memory below 4 GiB, and no address of a process is higher.
+pub const ADDRESSES: Range<u64> = 1 << 32..1 << 57;
 /// More than any GPU takes.
 const MOST_PARAMETER_BYTES: u64 = 1 << 20;
 
@@ -133,7 +135,7 @@ impl Capture {
         let ensure = |holds: bool, why| holds.then_some(()).ok_or(why);
         let mut lowest = 1;
         for region in &self.regions {
-            let end = region.address.checked_add(region.bytes).filter(|it| *it <= HIGHEST_ADDRESS);
+            let end = region.address.checked_add(region.bytes).filter(|it| *it <= ADDRESSES.end);
             ensure(region.address >= lowest && region.bytes > 0, "its memory overlaps")?;
             lowest = end.ok_or("its memory has impossible addresses")?;
             let may_skip = region.variable.is_some();
@@ -164,10 +166,8 @@ impl Piece {
 
 /// Each whole word of memory that was at `address`, if a pointer could be there and have that value.
 pub fn pointers_in(bytes: &[u8], address: u64) -> impl Iterator<Item = (usize, u64)> {
-    // A driver maps no memory below 4 GiB.
-    const LOWEST_ADDRESS: u64 = 1 << 32;
     let first = (address.wrapping_neg() % 8) as usize;
     let words = bytes.get(first..).unwrap_or_default().as_chunks().0.iter();
     ((first..).step_by(8).zip(words.copied().map(u64::from_ne_bytes)))
-        .filter(|(_, word)| (LOWEST_ADDRESS..HIGHEST_ADDRESS).contains(word))
+        .filter(|(_, word)| ADDRESSES.contains(word))
 }

@@ -23,6 +23,8 @@ pub struct CallSites {
     pub position: usize,
     places: Places,
     by_site: Vec<Seen>,
+    /// By place: the site that was last begun there, and where it was begun next. A loop repeats that.
+    successors: Vec<(SiteId, Seen)>,
     /// The sites and stacks that are in the log.
     logged: HashTable<(SiteId, u32)>,
     has_given_up: bool,
@@ -118,6 +120,22 @@ impl CallSites {
         if self.last_place(site).is_some_and(|it| it.is_here(self.position, python)) {
             return;
         }
+        let at = site.0 as usize;
+        let last = self.by_site.get(at).map_or(NOWHERE, |it| it.last_place) as usize;
+        if let Some(&(_, next)) = self.successors.get(last).filter(|it| it.0 == site)
+            && let Some(place) = self.places.all.get(next.last_place as usize)
+            && place.is_here(self.position, python)
+        {
+            self.by_site[at] = Seen { stacks: self.by_site[at].stacks, ..next };
+            return;
+        }
+        self.search(process, site, python, depth, most);
+        if let Some((successor, seen)) = self.successors.get_mut(last).zip(self.by_site.get(at)) {
+            *successor = (site, *seen);
+        }
+    }
+
+    fn search(&mut self, process: &Process, site: SiteId, python: u64, depth: usize, most: u32) {
         let known = self.places.find(self.position, python);
         let is_logged =
             known.is_some_and(|at| self.is_logged((site, self.places.all[at as usize].stack)));
@@ -170,6 +188,7 @@ impl CallSites {
     fn learn(&mut self, depth: usize) -> Option<u32> {
         let place = Place::ask(self.position, depth, Purpose::Span);
         self.has_given_up = place.is_none();
+        self.successors.push((SiteId::NONE, Seen::NEVER));
         Some(self.places.add(place?))
     }
 }

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use foldhash::fast::FixedState;
 use hashbrown::{HashMap, HashSet};
 use wakeline_device::nvidia::stream::Stream;
-use wakeline_format::capture::pointers_in;
+use wakeline_format::capture::{ADDRESSES, pointers_in};
 use wakeline_format::dump::ArrayOptions;
 use wakeline_format::log::SiteId;
 use wakeline_format::log::record::Allocate;
@@ -48,8 +48,8 @@ pub struct Reach {
     listed: HashSet<(SiteId, SiteId), FixedState>,
     /// The lines that plain blocks come from, by their sites.
     labels: HashMap<SiteId, String, FixedState>,
-    /// By a launch's words and its row. It is emptied when a block or what one points to changes.
-    known: HashMap<Vec<u64>, Arc<resolve::Known>, FixedState>,
+    /// By a digest of a launch's words and its row. It is emptied when a block or what one points to changes.
+    known: HashMap<u64, Arc<resolve::Known>, FixedState>,
 }
 
 /// A thread's.
@@ -59,6 +59,8 @@ pub struct Launches {
     counts: Vec<u64>,
     /// What was copied to the GPU within the kernel that is open, for its next launch.
     staged: Vec<u64>,
+    /// Empty. It saves each launch an allocation.
+    spare: Vec<u64>,
     /// The start and the size of the buffer that it came from.
     readable: [u64; 2],
     /// Under checks, of the launches since the last check: their words, and all that those lead to.
@@ -110,23 +112,40 @@ pub fn count(thread: &mut Thread, row: SiteId) -> bool {
     is_wanted
 }
 
-/// `words` are those of its parameters. `is_foreign` tells an address of memory that a GPU can use.
+/// `read` adds the words of its parameters, if it can. `is_foreign` tells an address of memory that a
+/// GPU can use.
 pub fn launch(
     thread: &mut Thread,
+    work: (SiteId, Stream),
+    read: impl FnOnce(&mut Thread, &mut Vec<u64>) -> Option<()>,
+    is_foreign: impl Fn(u64) -> bool,
+) {
+    let mut words = std::mem::take(&mut thread.locals.get(OWN).launches.spare);
+    if read(thread, &mut words).is_some() {
+        words.append(&mut thread.locals.get(OWN).launches.staged);
+        launch_with(thread, work, &words, is_foreign);
+    } else {
+        unknown_work(thread, work);
+    }
+    words.clear();
+    thread.locals.get(OWN).launches.spare = words;
+}
+
+fn launch_with(
+    thread: &mut Thread,
     (row, stream): (SiteId, Stream),
-    mut words: Vec<u64>,
+    words: &[u64],
     is_foreign: impl Fn(u64) -> bool,
 ) {
     let (process, options) = (thread.process, options(thread));
-    words.append(&mut thread.locals.get(OWN).launches.staged);
     let arrays = &mut *locked(process);
     let Some(options) = options else {
-        arrays.resolve(process, row, &words, None::<fn(u64) -> bool>);
+        arrays.resolve(process, row, words, None::<fn(u64) -> bool>);
         return;
     };
     let is_foreign = follows_pointers(options).then_some(is_foreign);
-    let known = arrays.recall(process, row, &mut words, is_foreign);
-    if follows_pointers(options) {
+    let known = arrays.recall(process, row, words, is_foreign);
+    if options.checks.any() || !options.snapshots.is_empty() {
         arrays.reach.blocks.change(&known.reached);
     }
     arrays.note_writer(&known.named, row);
@@ -135,7 +154,7 @@ pub fn launch(
     }
     if options.checks.nan.is_some() {
         let (all_words, all) = thread.locals.get(OWN).launches.since_check.get_or_insert_default();
-        all_words.append(&mut words);
+        all_words.extend(words);
         all.is_unbounded |= known.reached.is_unbounded;
         all.blocks.extend(&known.reached.blocks);
     }
@@ -231,6 +250,18 @@ pub fn addresses_in(bytes: &[u8]) -> impl Iterator<Item = u64> {
     pointers_in(bytes, 0).map(|it| it.1)
 }
 
+/// As [`addresses_in`], for a functor of a kilobyte at every launch. A branch on each word would
+/// often be mispredicted.
+pub fn add_addresses(words: &mut Vec<u64>, bytes: &[u8]) {
+    let (mut count, all) = (words.len(), bytes.as_chunks().0);
+    words.resize(count + all.len(), 0);
+    for word in all.iter().copied().map(u64::from_ne_bytes) {
+        words[count] = word;
+        count += usize::from(ADDRESSES.contains(&word));
+    }
+    words.truncate(count);
+}
+
 impl Launches {
     /// Kokkos has one buffer for all functors, so only its first use takes a system call.
     fn stage(&mut self, address: u64, bytes: u64) {
@@ -241,7 +272,8 @@ impl Launches {
             // SAFETY: the driver has taken it for pinned memory, which stays until the copy has run.
             let functor =
                 unsafe { std::slice::from_raw_parts(address as *const u8, bytes as usize) };
-            self.staged = addresses_in(functor).collect();
+            self.staged.clear();
+            add_addresses(&mut self.staged, functor);
         }
     }
 

@@ -1,9 +1,11 @@
 //! From the words of a launch to all that it can reach. A loop repeats its launches, so that is kept.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::quality::FixedState;
 use wakeline_format::array::Layout;
 use wakeline_format::dtype;
 use wakeline_format::log::SiteId;
@@ -31,23 +33,20 @@ impl Arrays {
         &mut self,
         process: &Process,
         row: SiteId,
-        words: &mut Vec<u64>,
+        words: &[u64],
         is_foreign: Option<impl Fn(u64) -> bool>,
     ) -> Arc<Known> {
-        words.push(row.0.into());
-        let known = self.reach.known.get(words).cloned().unwrap_or_else(|| {
-            let (reached, has_changed) =
-                self.resolve(process, row, &words[..words.len() - 1], is_foreign);
+        let digest = FixedState::default().hash_one((row.0, words));
+        self.reach.known.get(&digest).cloned().unwrap_or_else(|| {
+            let (reached, has_changed) = self.resolve(process, row, words, is_foreign);
             let known = Arc::new(Known { named: self.reach.blocks.named_in(&reached), reached });
             if has_changed || self.reach.known.len() >= MOST_KNOWN {
                 self.reach.known.clear();
             } else {
-                self.reach.known.insert(words.clone(), known.clone());
+                self.reach.known.insert(digest, known.clone());
             }
             known
-        });
-        words.pop();
-        known
+        })
     }
 
     /// Logs the arrays that the row is given. With `is_foreign` it also follows pointers, and says

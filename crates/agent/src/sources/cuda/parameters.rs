@@ -49,9 +49,7 @@ impl DriverCall<'_> {
     pub fn type_blocks(&self, thread: &mut Thread, kernel: Option<SiteId>) {
         if thread.call.is_none() && PYTHON.own_thread.is_none() {
             guarded(|| {
-                let pointers = self
-                    .words(thread, kernel?, |word, element| (word, element))
-                    .filter(|_| !calls::is_capturing());
+                let pointers = self.pointers(thread, kernel?).filter(|_| !calls::is_capturing());
                 typing::before_launch(thread, &pointers.unwrap_or_default());
                 Some(())
             });
@@ -65,10 +63,10 @@ impl DriverCall<'_> {
         match (self.call.kind, label.or(kernel)) {
             (Kind::Kernel { .. }, Some(row)) if reach::count(thread, row) => {
                 let work = (row, self.stream_of_launch());
-                guarded(|| match kernel.and_then(|it| self.words(thread, it, |word, _| word)) {
-                    Some(words) => reach::launch(thread, work, words, is_foreign),
-                    None => reach::unknown_work(thread, work),
-                });
+                let read = |thread: &mut Thread, words: &mut Vec<u64>| {
+                    self.visit_parameters(thread, kernel?, |it, _| reach::add_addresses(words, it))
+                };
+                guarded(|| reach::launch(thread, work, read, is_foreign));
             }
             (Kind::Transfer(signature), _)
                 if reach::options(thread).is_some()
@@ -113,15 +111,10 @@ impl DriverCall<'_> {
     }
 
     /// Those words of a launch's parameters that may be addresses, each with the type that it points to.
-    fn words<T>(
-        &self,
-        thread: &mut Thread,
-        kernel: SiteId,
-        keep: impl Fn(u64, Option<Element>) -> T,
-    ) -> Option<Vec<T>> {
+    fn pointers(&self, thread: &mut Thread, kernel: SiteId) -> Option<Vec<(u64, Option<Element>)>> {
         let mut words = Vec::with_capacity(64);
         self.visit_parameters(thread, kernel, |value, element| {
-            words.extend(reach::addresses_in(value).map(|it| keep(it, element)))
+            words.extend(reach::addresses_in(value).map(|it| (it, element)))
         })?;
         Some(words)
     }

@@ -40,6 +40,18 @@ pub enum Entry {
     Finished(Finished, [Ticks; 2]),
 }
 
+/// Asks for the places of the next entries. The reader's core had them last, and a store that waits for
+/// one would hold up the next lock, ours or the driver's.
+#[inline(always)]
+pub fn warm(_journal: &[Entry]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 2..5 {
+        let place = _journal.as_ptr_range().end.cast::<u8>().wrapping_add(64 * line);
+        // SAFETY: a prefetch never faults.
+        unsafe { std::arch::asm!("prefetchw [{}]", in(reg) place, options(nostack, readonly)) };
+    }
+}
+
 pub struct Reader {
     /// Empty, for the program's threads to fill next.
     spare: Vec<Entry>,

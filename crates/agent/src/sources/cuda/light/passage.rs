@@ -13,7 +13,7 @@ use wakeline_format::log::{SiteId, SiteKind};
 
 use super::Listener;
 use super::jobs::Timing;
-use super::journal::Entry;
+use super::journal::{self, Entry};
 use super::numbers::Numbers;
 use super::timer::{Method, Running};
 use crate::arrays::{self, bounds};
@@ -280,6 +280,7 @@ impl<'a> Passage<'a> {
             journal.extend(sample.map(Entry::Sample).or(self.guess.map(Entry::Guess)));
         }
         journal.extend(self.awaited.map(|it| Entry::Finished(it, [began, now])));
+        journal::warm(&journal);
     }
 
     /// Of a call that has no span. Gives the time.
