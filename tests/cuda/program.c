@@ -165,6 +165,11 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 10; ++i) launch(function("slow"), 10 * US, NULL);
         CUDA(cuCtxSynchronize());
     }
+    MODE("loading") {
+        launch(function("first"), 200 * MS, NULL);
+        CUDA(cuLaunchCooperativeKernel(function("second"), 1, 1, 1, 32, 1, 1, 0, NULL, (void *[]){&(uint64_t){200 * MS}}));
+        CUDA(cuCtxSynchronize());
+    }
     /* The rest need the double. */
     MODE("fault") {
         launch(function("brief"), US, NULL), CUDA(cuCtxSynchronize());

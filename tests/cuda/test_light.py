@@ -49,6 +49,12 @@ def test_every_form_of_launch_is_counted_and_timed(program):
     assert run.process["gpus"][0]["timing"] == "estimated"
 
 
+def test_a_first_launch_that_waits_for_earlier_work_keeps_its_time(program):
+    run = record(program, "loading", env={"DOUBLE_LOADS": "1"})
+    assert_near(run.row("first"), 200 * MS)
+    assert_near(run.row("second"), 200 * MS)
+
+
 @pytest.mark.parametrize("linking", [(), ("-Wl,--enable-new-dtags,-rpath,/nowhere",)])
 def test_every_way_of_finding_a_function_is_hooked_and_dlsym_means_what_it_did(linking):
     run = same_as_without_us(build("../cuda/lookups.c", INCLUDE, "-rdynamic", *linking))

@@ -66,7 +66,9 @@ def both(*command):
     return light, on
 
 
-@pytest.mark.parametrize("work", ["launches", "copies", "memory", "graph", "streams", "threads"])
+@pytest.mark.parametrize(
+    "work", ["launches", "loading", "copies", "memory", "graph", "streams", "threads"]
+)
 def test_the_drivers_interface_gives_the_same_counts_and_nearly_the_same_times(work):
     light, on = both(build("../cuda/program.c", "-lcuda", compiler=("nvcc", "-g")), work)
     # Events read some microseconds too long while other streams are launching.

@@ -43,8 +43,9 @@ void basics() {
     CUDA(cudaMalloc(&device, size));
     CUDA(cudaMallocHost(&pinned, size));
     nvtxRangePushA("phase");
+    // The timer also takes in the first launch's own millisecond or two.
     Timer timer;
-    for (int i = 0; i < 20; ++i) spin<<<dim3(4, 2), 64>>>(5000);
+    for (int i = 0; i < 20; ++i) spin<<<dim3(4, 2), 64>>>(30000);
     timer.print();
     nvtxRangePop();
     for (int i = 0; i < 1000; ++i) tiny<<<1, 1>>>();

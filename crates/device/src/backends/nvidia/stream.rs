@@ -29,6 +29,15 @@ impl Stream {
         }
     }
 
+    /// One that waits for no other, and lasts as long as the context.
+    pub fn create(context: Context) -> Result<Self> {
+        let mut stream = 0;
+        // SAFETY: the call only writes the handle.
+        context
+            .within(|| unsafe { call!(cuStreamCreate(&mut stream, abi::STREAM_NON_BLOCKING)) })?;
+        Ok(Self(stream as u64))
+    }
+
     pub fn context(self) -> Result<Context> {
         let mut context = 0;
         // SAFETY: the call only writes the handle.

@@ -249,7 +249,8 @@ impl<'a> Passage<'a> {
     #[inline(always)]
     fn log_end(&mut self, thread: &mut Thread, status: c_int) {
         let (listener, correlation) = (self.listener, self.call.correlation);
-        let sample = self.timer.take().and_then(|it| it.end(&listener.following));
+        let sample =
+            self.timer.take().and_then(|it| it.end((&listener.timers, &listener.following)));
         self.capture.take().into_iter().for_each(|mut it| it.end(thread, status));
         self.turn = None;
         let now = match self.call.has_span(thread) {

@@ -24,6 +24,8 @@ const RESTART_NS: f64 = 1_180.0;
 const START_NS: f64 = 1_500.0;
 /// An empty kernel's length.
 const SHORTEST_NS: f64 = 500.0;
+/// A call that takes longer has loaded something, and may have waited for earlier work.
+const SLOW_CALL_NS: f64 = 30_000.0;
 /// More than a context's queues can hold.
 const MOST_PAIRS: usize = 4096;
 
@@ -54,6 +56,8 @@ struct Timer {
     context: Context,
     device: u16,
     gate: Option<Gate>,
+    /// Ours. An event in it tells the GPU's present time.
+    idle: Option<Stream>,
     spare: Vec<[Event; 2]>,
     made: usize,
     calibrations: u32,
@@ -74,6 +78,8 @@ pub struct Sample {
     context: u32,
     method: Method,
     waited_ns: f64,
+    /// After a slow call. The first of them was recorded in the idle stream.
+    at_return: Option<[Event; 2]>,
 }
 
 pub enum Reading {
@@ -86,7 +92,7 @@ pub enum Reading {
 impl Running {
     /// `None` if this launch cannot be timed. A context's first held launches also give an `empty` sample.
     pub fn begin(
-        (timers, following): (&Mutex<Timers>, &Following),
+        shared @ (timers, following): (&Mutex<Timers>, &Following),
         (queue, stream): (Queue, Stream),
         method: Method,
         empty: impl FnOnce(Sample),
@@ -110,7 +116,7 @@ impl Running {
             let begin =
                 |events, method, gate| Self::with(following, events, (queue, stream), method, gate);
             let of_spare = if gate.is_some() { Method::Empty } else { Method::Free };
-            spare.and_then(|it| begin(it, of_spare, None)?.end(following)).map(empty);
+            spare.and_then(|it| begin(it, of_spare, None)?.end(shared)).map(empty);
             // A rough reading is passed over where there are better ones.
             begin(events, if is_held && gate.is_none() { Method::Free } else { method }, gate)
         })
@@ -125,11 +131,12 @@ impl Running {
     ) -> Option<Self> {
         // SAFETY: the program is launching in the events' context.
         unsafe { following.record(events[0], stream) }.ok()?;
-        let sample = Sample { events, context: queue.context, method, waited_ns: 0.0 };
+        let sample =
+            Sample { events, context: queue.context, method, waited_ns: 0.0, at_return: None };
         Some(Self { sample, stream, began: Instant::now(), gate })
     }
 
-    pub fn end(self, following: &Following) -> Option<Sample> {
+    pub fn end(self, (timers, following): (&Mutex<Timers>, &Following)) -> Option<Sample> {
         let Self { mut sample, stream, began, gate } = self;
         let call_ns = began.elapsed().as_nanos() as f64;
         // SAFETY: the program has just launched in the events' context.
@@ -141,6 +148,9 @@ impl Running {
         let has_passed = || unsafe { following.has_passed(sample.events[0]) }.unwrap_or(false);
         if sample.method == Method::Free && following.beside_captures(has_passed) {
             sample.waited_ns = call_ns;
+            let mark = || lock(timers).mark_the_present(following, sample.context);
+            sample.at_return =
+                (call_ns > SLOW_CALL_NS).then(|| following.beside_captures(mark)).flatten();
         }
         Some(sample)
     }
@@ -157,7 +167,7 @@ impl Timers {
                 Some(passed) => passed.and_then(|_| following.ns_between(sample.events)),
             }
         };
-        timer.spare.push(sample.events);
+        timer.spare.extend([sample.events].into_iter().chain(sample.at_return));
         let Ok(ns) = reading else { return Reading::Lost };
         let (extra_ns, error_ns) = match sample.method {
             Method::Held => (START_NS, 300.0),
@@ -169,8 +179,23 @@ impl Timers {
                 return Reading::Lost;
             }
         };
-        let overhead = timer.empty_pair_ns.unwrap_or(EMPTY_PAIR_NS) + extra_ns;
-        Reading::Read(Length { ns: (ns - overhead).max(SHORTEST_NS), error_ns })
+        // Too much is taken off for a call that spent its time waiting for earlier work. The mark can
+        // be late too, if the idle stream shares the kernel's channel. So the longer length counts.
+        // SAFETY: as above.
+        let since =
+            |[mark, _]: [Event; 2]| unsafe { following.ns_between([mark, sample.events[1]]) };
+        let since_return = sample.at_return.and_then(|it| since(it).ok()).unwrap_or(0.0);
+        let ns = (ns - extra_ns).max(since_return - START_NS)
+            - timer.empty_pair_ns.unwrap_or(EMPTY_PAIR_NS);
+        Reading::Read(Length { ns: ns.max(SHORTEST_NS), error_ns })
+    }
+
+    #[cold]
+    fn mark_the_present(&mut self, following: &Following, context: u32) -> Option<[Event; 2]> {
+        let timer = self.contexts.get_mut(&context).filter(|_| self.closing == 0)?;
+        let (idle, events) = (timer.idle?, timer.take_pair(following)?);
+        // SAFETY: a context's timer goes with it, and none is being destroyed.
+        unsafe { following.record(events[0], idle) }.ok().map(|()| events)
     }
 
     /// Their events have gone with them. Gives their numbers.
@@ -186,6 +211,7 @@ impl Timer {
             context,
             device,
             gate,
+            idle: Stream::create(context).ok(),
             spare: Vec::new(),
             made: 0,
             calibrations: 0,
