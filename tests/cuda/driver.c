@@ -308,10 +308,11 @@ CUresult cuFuncGetName(const char **name, CUfunction function) { return function
 
 CUresult cuLaunchKernel(CUfunction it, SHAPE, CUstream stream, void **arguments, void **extra) { return REQUIRE(!extra), launch(it, x, bx, shared, of(stream), arguments); }
 CUresult cuLaunchKernel_ptsz(CUfunction it, SHAPE, CUstream stream, void **arguments, void **extra) { return launch(it, x, bx, shared, of(stream ?: CU_STREAM_PER_THREAD), arguments); }
-/* With DOUBLE_LOADS it waits for earlier work, as any launch may that has to load something. */
+/* With DOUBLE_LOADS the first one waits for earlier work and returns late, as one may that has to load something. */
 CUresult cuLaunchCooperativeKernel(CUfunction it, SHAPE, CUstream stream, void **arguments) {
-    if (getenv("DOUBLE_LOADS")) wait_for(of(stream));
-    return launch(it, x, bx, shared, of(stream), arguments);
+    static int count;
+    if (!getenv("DOUBLE_LOADS") || count++) return launch(it, x, bx, shared, of(stream), arguments);
+    return wait_for(of(stream)) ?: launch(it, x, bx, shared, of(stream), arguments) ?: usleep(500);
 }
 CUresult cuLaunchKernelEx(const CUlaunchConfig *how, CUfunction it, void **arguments, void **extra) { return launch(it, how->gridDimX, how->blockDimX, how->sharedMemBytes, of(how->hStream), arguments); }
 

@@ -55,6 +55,11 @@ def test_a_first_launch_that_waits_for_earlier_work_keeps_its_time(program):
     assert_near(run.row("second"), 200 * MS)
 
 
+def test_the_second_reading_makes_up_for_a_first_launch_that_returned_late(program):
+    run = record(program, "launches", env={"DOUBLE_LOADS": "1"})
+    assert run.row("cooperative")["device_ns"] == pytest.approx(0.4 * MS, rel=0.1)
+
+
 @pytest.mark.parametrize("linking", [(), ("-Wl,--enable-new-dtags,-rpath,/nowhere",)])
 def test_every_way_of_finding_a_function_is_hooked_and_dlsym_means_what_it_did(linking):
     run = same_as_without_us(build("../cuda/lookups.c", INCLUDE, "-rdynamic", *linking))

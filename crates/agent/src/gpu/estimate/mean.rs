@@ -57,9 +57,10 @@ impl Mean {
     }
 
     fn add(&mut self, reading: Length) {
-        // A much better reading does away with the rough ones before it.
+        // A much better reading does away with the rough ones before it, and makes up for the last.
         let is_better = |it: &Length| it.error_ns > (2.0 * reading.error_ns).max(it.ns / 20.0);
-        if self.length.take_if(|it| is_better(it)).is_some() {
+        if let Some(rough) = self.length.take_if(|it| is_better(it)) {
+            self.owed_ns += (reading.ns - rough.ns).max(0.0).min(rough.error_ns);
             (self.weight, self.readings) = (0.0, 0.0);
         }
         let stands_for = std::mem::take(&mut self.passed_over);

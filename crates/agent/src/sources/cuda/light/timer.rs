@@ -26,6 +26,8 @@ const START_NS: f64 = 1_500.0;
 const SHORTEST_NS: f64 = 500.0;
 /// A call that takes longer has loaded something, and may have waited for earlier work.
 const SLOW_CALL_NS: f64 = 30_000.0;
+/// How far off the reading of such a call's launch can be.
+const SLOW_ERROR_NS: f64 = 100_000.0;
 /// More than a context's queues can hold.
 const MOST_PAIRS: usize = 4096;
 
@@ -172,6 +174,9 @@ impl Timers {
         let (extra_ns, error_ns) = match sample.method {
             Method::Held => (START_NS, 300.0),
             Method::HeldAgain => (RESTART_NS, 300.0),
+            Method::Free if sample.waited_ns > SLOW_CALL_NS => {
+                (START_NS + sample.waited_ns, sample.waited_ns.min(SLOW_ERROR_NS))
+            }
             Method::Free => (START_NS + sample.waited_ns, 4_000.0),
             Method::Blocking => (7_000.0, 6_000.0),
             Method::Empty => {
