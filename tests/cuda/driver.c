@@ -279,7 +279,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) OK(REQUIRE(event->context
 CUresult cuEventQuery(CUevent event) { return unsafe(), alive(event)->context->fault ?: now() < event->time ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent event) OK(while (now() < event->time) usleep(20))
 #undef cuEventElapsedTime
-CUresult cuEventElapsedTime(float *ms, CUevent first, CUevent second) OK(unsafe(); *ms = (alive(second)->time - first->time) / 1e6)
+CUresult cuEventElapsedTime(float *ms, CUevent first, CUevent second) OK(unsafe(); *ms = (int64_t)(alive(second)->time - first->time) / 1e6)
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) { return load(module, image); }
 CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *a, void **b, unsigned c, CUlibraryOption *d, void **e, unsigned f) { return load((CUmodule *)library, code); }
