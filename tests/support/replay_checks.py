@@ -48,7 +48,7 @@ def every_way_to_an_array_replays(program, seed, options):
 def a_call_keeps_all_its_launches_and_their_arrays(program):
     run = captured(program, "several", calls="sweep ?:2")
     assert [(it["call"], it["part"]) for it in run.process["captures"]] == [(2, 1), (2, 2), (2, 3)]
-    assert "3 launches" in run.result.stderr
+    assert ("3 launches" in run.result.stderr, "Dumped" in run.result.stderr) == (True, False)
     assert run.result.stderr.splitlines()[-1] == "To replay:   wakeline replay run"
     assert verdicts(replay()) == ["same-bits"] * 3
     assert [it["number"] for it in replay("--number", "2")] == [2]

@@ -1,11 +1,12 @@
 //! Where a crash struck: its address, its backtrace, and the arrays that were written.
 
 use wakeline_format::crash::Frame;
+use wakeline_format::dump::When;
 
 use super::dump::occasion;
 use super::gpu_fault;
 use crate::inputs::stacks::last_part;
-use crate::report::Process;
+use crate::report::{DumpBrief, Process};
 use crate::text::names::function_name;
 use crate::text::page::{BAD, BOLD, DIM, PLAIN, Page, shortened};
 use crate::text::units::{count, counted};
@@ -136,7 +137,15 @@ pub fn is_in_the_allocator(process: &Process) -> bool {
 }
 
 pub fn dumps(page: &mut Page, process: &Process) {
-    for (at, dump) in process.dumps.iter().rev().take(DUMPS_SHOWN).rev().enumerate() {
+    // Those of a captured launch have that one's line.
+    let is_captured = |dump: &&DumpBrief| {
+        let mut kept = process.captures.iter().filter(|it| it.refusal.is_none());
+        dump.when == When::Snapshot
+            && kept.any(|it| (Some(&it.kernel), Some(it.call)) == (dump.kernel.as_ref(), dump.call))
+    };
+    let last =
+        Vec::from_iter(process.dumps.iter().rev().filter(|it| !is_captured(it)).take(DUMPS_SHOWN));
+    for (at, dump) in last.into_iter().rev().enumerate() {
         let missing = match (dump.arrays, dump.missing) {
             (0, 0) => ": none that is named and selected was still live".into(),
             (_, 0) => String::new(),
