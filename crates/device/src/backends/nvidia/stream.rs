@@ -33,8 +33,8 @@ impl Stream {
     pub fn create(context: Context) -> Result<Self> {
         let mut stream = 0;
         // SAFETY: the call only writes the handle.
-        context
-            .within(|| unsafe { call!(cuStreamCreate(&mut stream, abi::STREAM_NON_BLOCKING)) })?;
+        let create = || unsafe { call!(cuStreamCreate(&mut stream, abi::STREAM_NON_BLOCKING)) };
+        context.within(create)?;
         Ok(Self(stream as u64))
     }
 
