@@ -170,6 +170,14 @@ int main(int argc, char **argv) {
         CUDA(cuLaunchCooperativeKernel(function("second"), 1, 1, 1, 32, 1, 1, 0, NULL, (void *[]){&(uint64_t){200 * MS}}));
         CUDA(cuCtxSynchronize());
     }
+    /* It is killed while it waits for its last kernel, or its last two. */
+    MODE("hang") {
+        CUstream stream = new_stream();
+        CUfunction brief = function("brief"), first = function("first"), slow = function("slow");
+        for (int i = 0; i < 10; ++i) launch(brief, 10 * US, stream), launch(slow, 10 * US, stream), CUDA(cuStreamSynchronize(stream));
+        if (argc > 2) launch(first, 10 * US, stream);
+        launch(slow, 6000ull * MS, stream), alarm(2), CUDA(cuStreamSynchronize(stream));
+    }
     /* The rest need the double. */
     MODE("fault") {
         launch(function("brief"), US, NULL), CUDA(cuCtxSynchronize());

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import pty
+import shutil
 import signal
 import struct
 import termios
@@ -13,7 +14,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from cuda_programs import INCLUDE, MS, counts, double
+from cuda_programs import INCLUDE, MS, assert_a_hang_names_its_kernels, counts, double
 from harness import build, record, same_as_without_us, wakeline, words
 
 
@@ -136,6 +137,18 @@ def test_a_launch_that_waits_for_its_kernel_does_not_hang_behind_the_gate(progra
 def test_a_wait_on_one_gpu_does_not_clear_the_suspects_of_another(program):
     run = record(program, "fault")
     assert run.process["gpu_fault"]["kernels"] == ["stray"]
+
+
+def test_a_hang_names_the_kernels_that_it_waits_for(program):
+    assert_a_hang_names_its_kernels(program)
+    assert record(program, "streams", into="healthy").process["gpu_wait"] is None
+
+
+def test_time_in_the_driver_goes_to_the_function_that_was_called(program, tmp_path):
+    shutil.copy(double(), tmp_path / "libcuda.so.1")
+    run = record(program, "launches", "50000", env={"LD_LIBRARY_PATH": str(tmp_path)})
+    functions = [it["name"] for it in run.process["profile"]["functions"]]
+    assert (functions[0], "wait_for" in functions) == ("cuCtxSynchronize", False)
 
 
 def test_folding_keeps_the_estimates(program):

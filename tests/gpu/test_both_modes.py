@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cuda_programs import counts
+from cuda_programs import assert_a_hang_names_its_kernels, counts
 from harness import WAKELINE, Recording, build, execute, record
 
 LIBRARIES = {
@@ -75,6 +75,10 @@ def test_the_drivers_interface_gives_the_same_counts_and_nearly_the_same_times(w
     slack = 0.2 if work == "threads" else 0.1
     for row in on.rows("kernel"):
         assert light.row(row["name"])["device_ns"] == pytest.approx(row["device_ns"], rel=slack)
+
+
+def test_a_hang_names_the_kernels_that_it_waits_for(mode):
+    assert_a_hang_names_its_kernels(build("../cuda/program.c", "-lcuda", compiler=("nvcc", "-g")))
 
 
 @pytest.mark.parametrize("flags", [("--cudart=shared",), ("--default-stream=per-thread",)])

@@ -96,6 +96,16 @@ def test_the_core_names_the_kernel_and_the_line_of_a_seeded_fault(program, how, 
     assert_as_before(guilty)
 
 
+def test_a_faults_address_is_told_by_its_array(program):
+    run = record(program, "misaligned", "41", "exit", options=["--gpu-core"])
+    address = run.process["gpu_fault"]["core"]["address"]
+    assert [address[it] for it in ("relation", "array", "distance")] == [
+        "inside",
+        LINES["hidden"],
+        2,
+    ]
+
+
 def test_cuda_gdb_opens_the_core_and_agrees(program):
     fault = record(program, "read", "41", "exit", options=["--gpu-core"]).process["gpu_fault"]
     command = ["-batch", "-ex", f"target cudacore {fault['core']['file']}"]

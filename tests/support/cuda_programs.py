@@ -2,7 +2,7 @@
 
 import os
 
-from harness import VENDOR, build
+from harness import VENDOR, build, record, words
 
 INCLUDE = f"-I{VENDOR}/cuda/nvidia/cu13/include"
 MS = 1_000_000
@@ -29,3 +29,13 @@ def counts(run):
         "transfers": {(it["name"], it["count"], it["bytes"]) for it in run.process["transfers"]},
         "memory": {(it["space"], it["peak_bytes"]) for it in run.process["memory"]},
     }
+
+
+def assert_a_hang_names_its_kernels(program):
+    run = record(program, "hang")
+    wait = run.process["gpu_wait"]
+    assert (wait["kernels"], wait["for_ns"] > 1000 * MS) == (["slow"], True)
+    assert " s for slow " in words(run.result.stderr)
+    run = record(program, "hang", "two", into="two")
+    assert run.process["gpu_wait"]["kernels"][-1] == "slow"
+    assert "brief" not in run.process["gpu_wait"]["kernels"]

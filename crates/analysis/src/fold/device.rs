@@ -46,6 +46,13 @@ struct Launched {
     context: Option<u32>,
 }
 
+impl Launched {
+    /// Or may be, where that is not known.
+    fn is_in(&self, context: u32) -> bool {
+        self.enqueued.map(|it| it.context).or(self.context).is_none_or(|it| it == context)
+    }
+}
+
 /// What a launch's operations add to.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Landing {
@@ -288,18 +295,9 @@ impl Devices {
 
     /// The kernels that have no times, and that no wait had seen finish.
     pub fn suspects(&self, log: &Log, tree: &mut Tree) -> Vec<String> {
-        let is_certain = |(_, launched): &(&u32, &Launched)| launched.is_certain;
-        let unanswered = self.recent.iter().chain(&self.older).filter(is_certain);
-        let whole: Vec<_> = self.passed.values().filter(|it| it.scope == Await::CONTEXT).collect();
-        let is_cleared = |launched: &Launched| {
-            let context = launched.enqueued.map(|it| it.context).or(launched.context);
-            let is_its = |wait: &Wait| context.is_none_or(|it| it == wait.context);
-            whole.iter().any(|wait| is_its(wait) && launched.number <= wait.launch)
-        };
-        let mut suspects: BTreeMap<_, _> = (unanswered
-            .filter(|(_, launched)| !is_cleared(launched)))
-        .map(|(_, launched)| ((launched.number, 0), tree.row_of(launched.node).name.clone()))
-        .collect();
+        let mut suspects: BTreeMap<_, _> = (self.unfinished())
+            .map(|launched| ((launched.number, 0), tree.row_of(launched.node).name.clone()))
+            .collect();
 
         for stream in log.streams(Role::Device) {
             let mut cursor = log.read(&stream.chunks);
@@ -332,8 +330,30 @@ impl Devices {
                 }
             }
         }
-        let mut seen = foldhash::HashSet::default();
-        suspects.into_values().filter(|name| seen.insert(name.clone())).collect()
+        distinct(suspects.into_values())
+    }
+
+    /// The kernels that a wait is still for. When the same wait last passed, all before it had finished.
+    pub fn awaited(&self, wait: Wait, tree: &mut Tree) -> Vec<String> {
+        let last = self.passed.get(&(wait.scope, wait.context, wait.queue));
+        let after = last.map_or(0, |it| it.launch);
+        let is_awaited = |it: &&Launched| {
+            wait.scope <= Await::EVENT
+                && it.is_in(wait.context)
+                && (after < it.number && it.number <= wait.launch)
+        };
+        let nodes: BTreeMap<_, _> =
+            self.unfinished().filter(is_awaited).map(|it| (it.number, it.node)).collect();
+        distinct(nodes.into_values().map(|node| tree.row_of(node).name.clone()))
+    }
+
+    /// The kernels that have no record, and after which no wait for their whole context has passed.
+    fn unfinished(&self) -> impl Iterator<Item = &Launched> {
+        let whole: Vec<_> = self.passed.values().filter(|it| it.scope == Await::CONTEXT).collect();
+        self.recent.values().chain(self.older.values()).filter(move |it| {
+            let has_seen = |wait: &&Wait| it.is_in(wait.context) && it.number <= wait.launch;
+            it.is_certain && !whole.iter().any(has_seen)
+        })
     }
 
     /// The kernels that were launched and of which no record came.
@@ -356,6 +376,11 @@ impl Devices {
     fn find(&self, correlation: u32) -> Option<Launched> {
         self.recent.get(&correlation).or_else(|| self.older.get(&correlation)).copied()
     }
+}
+
+fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = foldhash::HashSet::default();
+    names.filter(|name| seen.insert(name.clone())).collect()
 }
 
 fn count_certain(launches: &HashMap<u32, Launched>) -> u64 {

@@ -40,7 +40,6 @@ use self::event_sink::EventSink;
 use self::name_budget::NameBudget;
 use self::playback::Playback;
 use self::samples::{Charge, Charged};
-use self::stack::Frame;
 use self::sweep::Sweep;
 use self::totals::Places;
 use self::tree::Tree;
@@ -84,7 +83,9 @@ pub fn fold<'a>(
     meter: Meter,
 ) -> (Process, Vec<Warning>, Sampled, Option<Outcome>) {
     so_far.attach(catalog, meter);
-    let (wall_ns, open) = play_to_the_end(&mut so_far, log, samples, metadata.identity.pid, until);
+    play_to_the_end(&mut so_far, log, samples, metadata.identity.pid);
+    let open_waits = so_far.playback.open_waits();
+    let (wall_ns, open) = so_far.playback.finish(until.max(so_far.memory.last_event));
     let Checkpoint { frontier, playback, memory } = so_far;
     let in_order = playback.followed_first().into_iter();
     let Playback {
@@ -108,6 +109,8 @@ pub fn fold<'a>(
     let stuck = in_order
         .filter(|_| end != End::Exit { code: 0 })
         .find_map(|it| stuck::among(&open[it], &mut tree, wall_ns));
+    let gpu_wait = stuck::on_gpu(&open_waits, &devices, &mut tree, wall_ns)
+        .filter(|_| end != End::Exit { code: 0 } && catalog.fault.is_none());
     let mut names = NameBudget::default();
     let mut open: Vec<_> = (threads.iter().zip(open))
         .map(|(thread, frames)| {
@@ -182,6 +185,7 @@ pub fn fold<'a>(
         open_elsewhere: open,
         blocked,
         stuck,
+        gpu_wait,
         steps,
         threads: threads.len(),
         gpu_fault,
@@ -218,17 +222,16 @@ pub fn tell<'a>(
     sink: EventSink,
 ) {
     so_far.tell(sink, catalog, log);
-    play_to_the_end(&mut so_far, log, &Samples::default(), process.pid, process.wall_ns);
+    play_to_the_end(&mut so_far, log, &Samples::default(), process.pid);
+    so_far.playback.finish(process.wall_ns.max(so_far.memory.last_event));
 }
 
-/// Returns the wall time, and what each thread had open at its end.
 fn play_to_the_end(
     Checkpoint { playback, memory, .. }: &mut Checkpoint,
     log: &Log,
     samples: &Samples,
     pid: u32,
-    until: u64,
-) -> (u64, Vec<Vec<Frame>>) {
+) {
     log.streams(Role::Memory)
         .for_each(|stream| memory.play(log, &stream.chunks, &mut playback.tree));
     playback.play_log(log, samples, pid, None);
@@ -243,5 +246,4 @@ fn play_to_the_end(
     {
         log.note_damage();
     }
-    playback.finish(until.max(memory.last_event))
 }

@@ -135,6 +135,12 @@ impl Playback<'_> {
         )
     }
 
+    /// Each with its start. The followed thread's comes first.
+    pub fn open_waits(&self) -> Vec<(Wait, u64)> {
+        let threads = self.followed_first().into_iter();
+        threads.filter_map(|it| self.threads[it].stack.open_wait()).collect()
+    }
+
     pub fn tell_open_spans(&mut self) {
         self.threads.iter().for_each(|thread| thread.stack.tell_open_spans(&mut self.tree));
     }

@@ -85,6 +85,12 @@ impl Stack {
         }
     }
 
+    /// The wait that it is in, and when that began.
+    pub fn open_wait(&self) -> Option<(Wait, u64)> {
+        let (wait, (depth, _)) = self.position().wait.zip(self.waits.last())?;
+        Some((*wait, self.frames.get(depth.checked_sub(1)?)?.begin))
+    }
+
     #[inline]
     pub fn parent(&self) -> Parent {
         self.frames.last().map_or(Parent { node: ROOT, is_call: false }, |top| Parent {

@@ -110,8 +110,8 @@ impl Stacks {
 
     /// The numbers of a stack's places, the innermost first.
     ///
-    /// What starts a thread is left out, and so are our wrappers. The insides of the C library and of the
-    /// agent are charged to the function by which they were entered.
+    /// What starts a thread is left out, and so are our wrappers. The insides of the C library, of the
+    /// agent and of a GPU's driver are charged to the function by which they were entered.
     pub fn places_of(&self, stack: StackId) -> Vec<u32> {
         let frames = self.samples.frames_of(stack).filter_map(|at| self.of_frames.get(at as usize));
         let mut places: Vec<u32> = frames.flatten().copied().take(MOST_PLACES).collect();
@@ -137,6 +137,12 @@ impl Stacks {
         places.drain(..inside.saturating_sub(1));
         let mut depth = 0;
         places.retain(|place| std::mem::replace(&mut depth, 1) == 0 || !is_ours(place));
+
+        let is_a_drivers =
+            |place: &u32| self.function(*place).module.as_deref().is_some_and(is_a_gpu_runtime);
+        let inside = places.iter().take_while(|it| is_a_drivers(it) || is_in_libc(it)).count();
+        let is_named = |it: &u32| is_a_drivers(it) && self.function(*it).origin == Origin::Native;
+        places.drain(..places[..inside].iter().rposition(is_named).unwrap_or(0));
         places
     }
 
@@ -267,8 +273,12 @@ pub fn is_a_runtime(module: &str) -> bool {
         "libc.so",
     ]
     .iter()
-    .chain(toolkits().flat_map(|it| it.libraries))
     .any(|it| module.starts_with(it))
+        || is_a_gpu_runtime(module)
+}
+
+fn is_a_gpu_runtime(module: &str) -> bool {
+    toolkits().flat_map(|it| it.libraries).any(|it| module.starts_with(it))
 }
 
 fn is_plumbing(Symbol { function, file, .. }: &Symbol) -> bool {

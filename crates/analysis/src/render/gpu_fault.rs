@@ -12,26 +12,35 @@ const CALLERS_SHOWN: usize = 4;
 
 pub fn describe(page: &mut Page, process: &Process, fault: &GpuFault) {
     page.paragraph(BAD, "  GPU fault  ", &format!("{}: {}", fault.error, fault.description));
-    let names = Vec::from_iter(fault.kernels.iter().take(SUSPECTS_SHOWN).map(|name| brief(name)));
-    let rest = match fault.kernels.len() - names.len() {
-        0 => String::new(),
-        rest => format!(" and {rest} more"),
-    };
-    let cure = toolkit(process).map(|it| format!("; {} narrows it down", it.blocking_launches));
-    let (cure, calls) = (cure.unwrap_or_default(), fault.core.as_ref().and_then(|it| it.calls));
-    let text = match (&names[..], calls) {
+    let names = suspects(process, &fault.kernels);
+    let text = match (&fault.kernels[..], fault.core.as_ref().and_then(|it| it.calls)) {
         ([], _) => None,
-        ([name], None) => Some(name.clone()),
-        ([name], Some([first, last])) if first == last => {
-            Some(format!("{name} (call {})", count(first)))
+        ([_], Some([first, last])) if first == last => {
+            Some(format!("{names} (call {})", count(first)))
         }
-        ([name], Some([first, last])) => {
-            Some(format!("{name}, in one of its calls {} to {}{cure}", count(first), count(last)))
+        ([_], Some([first, last])) => {
+            let (first, last) = (count(first), count(last));
+            Some(format!("{names}, in one of its calls {first} to {last}{}", cure(process)))
         }
-        _ => Some(format!("one of {}{rest}{cure}", names.join(", "))),
+        _ => Some(names),
     };
     text.inspect(|it| page.paragraph(BOLD, "  Raised by  ", it));
     fault.core.as_ref().inspect(|core| from_core(page, fault, core));
+}
+
+/// The one kernel, or those that it may be.
+pub fn suspects(process: &Process, kernels: &[String]) -> String {
+    let names = Vec::from_iter(kernels.iter().take(SUSPECTS_SHOWN).map(|name| brief(name)));
+    match kernels.len() - names.len() {
+        _ if names.len() == 1 => names.concat(),
+        0 => format!("one of {}{}", names.join(", "), cure(process)),
+        rest => format!("one of {} and {rest} more{}", names.join(", "), cure(process)),
+    }
+}
+
+fn cure(process: &Process) -> String {
+    toolkit(process)
+        .map_or(String::new(), |it| format!("; {} narrows it down", it.blocking_launches))
 }
 
 fn from_core(page: &mut Page, fault: &GpuFault, core: &GpuCore) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use wakeline_format::sorting::Sorting;
 
+use super::gpu_fault::suspects;
 use crate::report::hang::{Blocked, Pending, Role, Stuck};
 use crate::report::job::{Job, Ranks, by_rank};
 use crate::report::{Process, Report};
@@ -24,6 +25,14 @@ pub fn verdict(page: &mut Page, report: &Report, job: &Job) {
     });
     for (ranks, it) in kernels.values().take(STUCK_SHOWN) {
         page.paragraph(BAD, "Stuck: ", &format!("on {ranks}, {}", stuck_kernel(it)));
+    }
+    let mut waits = BTreeMap::<_, Ranks>::new();
+    for (rank, process) in &ranks {
+        let kernels = process.gpu_wait.as_ref().map(|it| suspects(process, &it.kernels));
+        kernels.into_iter().for_each(|it| waits.entry(it).or_default().push(*rank));
+    }
+    for (kernels, ranks) in waits.iter().take(STUCK_SHOWN) {
+        page.paragraph(CAUTION, "Unfinished on a GPU: ", &format!("on {ranks}, {kernels}."));
     }
     let first_cause = if let Some(deadlock) = &job.communication.deadlock {
         let text = format!("{} cannot go on. {}", deadlock.ranks, deadlock.message);
@@ -59,6 +68,10 @@ pub fn verdict(page: &mut Page, report: &Report, job: &Job) {
 pub fn of_process(page: &mut Page, process: &Process) {
     if let Some(it) = &process.stuck {
         page.paragraph(BOLD, "  Stuck      ", &stuck_kernel(it));
+    }
+    if let Some(it) = &process.gpu_wait {
+        let text = format!("{} for {}", time(it.for_ns), suspects(process, &it.kernels));
+        page.paragraph(BOLD, "  Waited     ", &text);
     }
     if let Some(it) = &process.blocked {
         page.paragraph(BOLD, "  Blocked    ", &format!("for {} in {}", time(it.for_ns), call(it)));

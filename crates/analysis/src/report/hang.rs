@@ -53,6 +53,14 @@ pub struct Stuck {
     pub median_ns: u64,
 }
 
+/// A long wait for a GPU that had not ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GpuWait {
+    pub for_ns: u64,
+    /// Those that it is for and that were not seen to finish, in the order of their first launches.
+    pub kernels: Vec<String>,
+}
+
 /// Ranks that can never go on.
 #[derive(Debug, Serialize)]
 pub struct Deadlock {

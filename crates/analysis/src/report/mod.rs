@@ -37,7 +37,7 @@ pub use self::failure::{
     CaptureBrief, Crash, DumpBrief, FaultAddress, GpuCore, GpuFault, OpenSpans, Relation, Stop,
 };
 pub use self::finding::Finding;
-use self::hang::{Blocked, Stuck};
+use self::hang::{Blocked, GpuWait, Stuck};
 use self::job::Job;
 pub use self::listed_job::ListedJob;
 pub use self::memory::{FailedAllocation, Holding, Space};
@@ -113,6 +113,7 @@ pub struct Process {
     pub open_elsewhere: Vec<OpenSpans>,
     pub blocked: Option<Blocked>,
     pub stuck: Option<Stuck>,
+    pub gpu_wait: Option<GpuWait>,
     pub threads: usize,
     /// How many threads had a real part in the work, going by the samples.
     pub working_threads: Option<u64>,

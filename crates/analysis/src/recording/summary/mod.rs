@@ -107,6 +107,7 @@ impl ProcessSummary {
             open: process.open.clone(),
             blocked: process.blocked.clone(),
             stuck: process.stuck.clone(),
+            gpu_wait: process.gpu_wait.clone(),
             gpu_fault: process.gpu_fault.clone(),
             crash: process.crash.clone(),
             first_nonfinite: process.first_nonfinite.clone(),
