@@ -57,6 +57,10 @@ impl Counts {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// `on_host` are the counters that are read at every begin and end.
     pub fn put_on(&self, row: &mut Row, catalog: &Catalog, on_host: &[String]) {
         if row.kind != Kind::Section && row.total_ns > 0 {

@@ -148,11 +148,15 @@ impl Gaps {
         self.stretches.truncate(MOST_STRETCHES * 3 / 4);
     }
 
-    /// `places` are those of the tree's rows in the report.
-    pub fn finish(mut self, tree: &Tree, operations: u64, places: &[u32]) -> Option<Repeating> {
+    /// After the last of so many operations.
+    pub fn end(&mut self, tree: &Tree, operations: u64) {
         if self.after != operations {
             self.close(tree);
         }
+    }
+
+    /// `places` are those of the tree's rows in the report.
+    pub fn finish(mut self, places: &[u32]) -> Option<Repeating> {
         let repeated = self.kernels.into_iter().filter(|(_, runs)| runs.count > 2);
         let (_, main) = repeated.max_by_key(|(row, runs)| (runs.ns, row.0))?;
         for (row, _) in self.stretches.iter_mut().flat_map(|it| &mut it.rows) {

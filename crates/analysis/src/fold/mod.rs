@@ -162,10 +162,10 @@ pub fn fold<'a>(
     gpus.extend(untraced);
     transfers.extend(untraced_transfers);
     log.streams(Role::Device).for_each(|stream| counts::add_late(log, &stream.chunks, &mut tree));
+    sweep.gaps.end(&tree, sweep.operations);
     tree.close();
-    let (rows, nodes, places) = totals::add_up(&tree, &sweep);
-    let repeating =
-        std::mem::take(&mut sweep.gaps).finish(&tree, sweep.operations, &places.of_rows);
+    let (rows, nodes, places) = totals::add_up(&mut tree, &sweep);
+    let repeating = std::mem::take(&mut sweep.gaps).finish(&places.of_rows);
     let sampled = Sampled { repeating, ..Sampled::of(samples, &tree, &sweep, places) };
     let tree = nodes;
     let process = Process {

@@ -74,7 +74,7 @@ pub fn fold<'a>(
     transfers.extend(untraced_transfers);
     gpus.iter_mut().for_each(|gpu| gpu.idle_ns = wall_ns.saturating_sub(gpu.busy_ns));
 
-    let (mut rows, nodes, places) = totals::add_up(&tree, &sweep);
+    let (mut rows, nodes, places) = totals::add_up(&mut tree, &sweep);
     // A GPU's counts come late, and with no time.
     for row in rows.iter_mut().filter(|_| catalog.has_device_counters()) {
         (row.counters, row.estimated_counters, row.counted_kernels, row.roofline) =

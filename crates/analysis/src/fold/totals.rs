@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use wakeline_format::sorting::Sorting;
 
+use super::counts::Counts;
 use super::name_budget::NameBudget;
 use super::sweep::Sweep;
 use super::tree::{self, NodeId, ROOT, Tree};
@@ -28,10 +30,43 @@ pub struct Places {
     pub rows_of_nodes: Vec<u32>,
 }
 
+/// Takes the tree's rows.
 pub fn add_up(
-    tree: &Tree,
+    tree: &mut Tree,
     Sweep { meter, operations, .. }: &Sweep,
 ) -> (Vec<Row>, Vec<Node>, Places) {
+    let (mut rows, counts) = take_rows(tree);
+    let (nodes, mut places) = add_nodes(tree, &mut rows, meter, *operations);
+    complete(&mut rows, counts, tree);
+
+    let size = |row: &Row| Reverse((row.wall_ns, row.total_ns));
+    let mut order: Vec<_> = (0..rows.len()).collect();
+    order.order_by_key(|at| size(&rows[*at]));
+    rows.order_by_cached_key(size);
+    places.of_rows = vec![0; rows.len()];
+    order.into_iter().zip(0..).for_each(|(at, place)| places.of_rows[at] = place);
+    places.rows_of_nodes.iter_mut().for_each(|row| *row = places.of_rows[*row as usize]);
+    (rows, nodes, places)
+}
+
+/// The gathered rows give their memory back as the report's take it, which matters with a million labels.
+fn take_rows(tree: &mut Tree) -> (Vec<Row>, HashMap<usize, Counts>) {
+    const AT_ONCE: usize = 1 << 14;
+    let (mut rows, mut counts) = (Vec::with_capacity(tree.rows.len()), HashMap::default());
+    while let Some(mut row) = tree.rows.pop() {
+        if !row.counts.is_empty() {
+            counts.insert(tree.rows.len(), std::mem::take(&mut row.counts));
+        }
+        rows.push(empty_row(tree.catalog, row));
+        if rows.len() % AT_ONCE == 0 {
+            tree.rows.shrink_to_fit();
+        }
+    }
+    rows.reverse();
+    (rows, counts)
+}
+
+fn add_nodes(tree: &Tree, rows: &mut [Row], meter: &Meter, operations: u64) -> (Vec<Node>, Places) {
     let mut places = Places { of_nodes: vec![0; tree.nodes.len()], ..Places::default() };
     let mut subtrees: Vec<_> =
         tree.nodes.iter().map(|node| Subtree { wall: node.wall(), device: node.device }).collect();
@@ -46,7 +81,6 @@ pub fn add_up(
         }
     }
 
-    let mut rows: Vec<_> = tree.rows.iter().map(|row| empty_row(tree, row)).collect();
     let (mut nodes, mut names) = (Vec::new(), NameBudget::default());
     // How often each row is among the ancestors, so that recursion is not added up twice.
     let mut depths = vec![0u32; rows.len()];
@@ -75,7 +109,7 @@ pub fn add_up(
         let row = &mut rows[row_index];
         add_node(row, node);
         add_energy(row, node, meter);
-        row.gpu_idle_ns += node.idle.ns(*operations);
+        row.gpu_idle_ns += node.idle.ns(operations);
         if depths[row_index] == 0 {
             row.device_total_ns = sum(row.device_total_ns, subtree.device);
         }
@@ -106,11 +140,16 @@ pub fn add_up(
             });
         }
     }
+    (nodes, places)
+}
+
+/// With what follows from their totals.
+fn complete(rows: &mut [Row], mut counts: HashMap<usize, Counts>, tree: &Tree) {
     let on_host = tree.catalog.host_counters();
     let has_estimates = rows.iter().any(|row| row.device_error_ns.is_some());
-    for (row, gathered) in rows.iter_mut().zip(&tree.rows) {
+    for (at, row) in rows.iter_mut().enumerate() {
         row.device_is_estimate = has_estimates && row.device_total_ns.is_some();
-        gathered.counts.put_on(row, tree.catalog, &on_host);
+        counts.remove(&at).unwrap_or_default().put_on(row, tree.catalog, &on_host);
         if let Some(offload) =
             row.offload.as_mut().filter(|it| it.timing == Timing::Traced && it.in_flight_ns > 0)
         {
@@ -126,18 +165,10 @@ pub fn add_up(
             rows[row.0 as usize].arrays.push(label);
         }
     }
-    for row in &mut rows {
+    for row in rows {
         row.arrays.sort();
         row.arrays.dedup();
     }
-    let size = |row: &Row| Reverse((row.wall_ns, row.total_ns));
-    let mut order: Vec<_> = (0..rows.len()).collect();
-    order.order_by_key(|at| size(&rows[*at]));
-    rows.order_by_cached_key(size);
-    places.of_rows = vec![0; rows.len()];
-    order.into_iter().zip(0..).for_each(|(at, place)| places.of_rows[at] = place);
-    places.rows_of_nodes.iter_mut().for_each(|row| *row = places.of_rows[*row as usize]);
-    (rows, nodes, places)
 }
 
 pub fn contexts(catalog: &Catalog, rows: &[Row]) -> Vec<Context> {
@@ -194,48 +225,26 @@ fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b)
 }
 
-fn empty_row(tree: &Tree, row: &tree::Row) -> Row {
+fn empty_row(catalog: &Catalog, row: tree::Row) -> Row {
     Row {
-        name: row.name.clone(),
+        name: row.name,
         kind: row.kind,
         context: row.context,
-        count: 0,
-        total_ns: 0,
-        wall_ns: 0,
-        host_ns: 0,
-        exposed_ns: 0,
-        stall_ns: 0,
-        hidden_ns: 0,
-        gpu_idle_ns: 0,
-        device_ns: None,
-        device_total_ns: None,
-        device_is_estimate: false,
         device_error_ns: row.gpu.as_ref().and_then(|gpu| gpu.error),
         bytes: row.bytes,
         times: row.calls.statistics(),
-        gpu: row.gpu.as_ref().map(|gpu| Box::new(on_gpu(tree, gpu))),
-        arrays: Vec::new(),
-        copy: row.copy.clone(),
-        energy_j: None,
-        gpu_energy_j: None,
-        cpu_energy_j: None,
-        device_energy_j: None,
-        energy_is_estimate: false,
-        counters: Default::default(),
-        estimated_counters: Vec::new(),
-        counted_kernels: None,
-        roofline: None,
-        location: row.location.clone(),
-        sites: Vec::new(),
-        sampled: Vec::new(),
-        team: row.team.as_ref().map(|teams| Box::new(teams.totals.clone())),
-        offload: row.offload.clone(),
+        gpu: row.gpu.map(|gpu| Box::new(on_gpu(catalog, &gpu))),
+        copy: row.copy,
+        location: row.location,
+        team: row.team.map(|teams| Box::new(teams.totals)),
+        offload: row.offload,
+        ..Row::default()
     }
 }
 
-fn on_gpu(tree: &Tree, gpu: &tree::RowOnGpu) -> RowOnGpu {
+fn on_gpu(catalog: &Catalog, gpu: &tree::RowOnGpu) -> RowOnGpu {
     let shapes = gpu.shapes.iter().map(|&(sample, count, device_ns)| LaunchShape {
-        kernel: tree.catalog.site(sample.site).name(),
+        kernel: catalog.site(sample.site).name(),
         device: sample.device,
         stream: sample.queue,
         grid: sample.grid,

@@ -37,6 +37,8 @@ pub fn put_on(process: &mut Process, stacks: &Stacks, callers: &[(u32, StackId)]
         let row = &mut process.rows[*row as usize];
         if let Some(site) = site(row, stack).filter(|it| !row.sites.contains(it)) {
             row.location = row.location.take().or_else(|| site.location.clone());
+            // Nearly every row has just one.
+            row.sites.reserve_exact(1);
             row.sites.push(site);
         }
     }

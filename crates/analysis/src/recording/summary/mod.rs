@@ -10,7 +10,7 @@ mod schema;
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::MetadataExt;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wakeline_format::files::FileUse;
@@ -91,7 +91,8 @@ enum Part {
 
 impl ProcessSummary {
     pub fn of(process: &Process) -> Self {
-        let (mut rows, mut places) = (Vec::<RowTotals>::new(), HashMap::default());
+        let mut rows = Vec::<RowTotals>::with_capacity(process.rows.len());
+        let mut places = HashMap::with_capacity(process.rows.len());
         for row in process.rows.iter().filter(|row| row.kind != Kind::Section) {
             let place = *places.entry((&row.name, row.kind)).or_insert_with(|| {
                 rows.push(RowTotals(row.name.as_str().into(), row.kind, 0, 0, None));
