@@ -17,8 +17,10 @@ from measuring import ROOT, build, figure, medians, recorded, show
 
 def snapshots(folder: Path) -> None:
     program = build("nvcc", "snapshot_loop.cpp", "-x=cu", f"-I{ROOT}/include")
-    on_device = recorded(folder / "run", "--snapshot", "step")
-    on_host = recorded(folder / "run", "--snapshot", "step", "--snapshot-gpu-memory", "0")
+    # No kernel changes the array, so it would otherwise be copied only once.
+    options = ["--snapshot", "step", "--visit-all"]
+    on_device = recorded(folder / "run", *options)
+    on_host = recorded(folder / "run", *options, "--snapshot-gpu-memory", "0")
     for what, launcher, baseline in [
         ("device", on_device, "copy"),
         ("pinned host", on_host, "copy-out"),

@@ -1,7 +1,7 @@
 """How fast arrays are scanned for NaNs and hashed, each figure beside its baseline.
 
 The GPU's part needs an NVIDIA GPU and nvcc. On a machine with no Rust, set WAKELINE_SCAN to a
-release build of the device crate's example `scan`.
+build of the device crate's example `scan` with `--profile=agent`, which optimises as for the agent.
 """
 
 import os
@@ -14,9 +14,9 @@ from measuring import ROOT, Word, build, show
 def example() -> Word:
     if "WAKELINE_SCAN" in os.environ:
         return os.environ["WAKELINE_SCAN"]
-    command = ["cargo", "build", "--release", "--package=wakeline-device", "--example=scan"]
+    command = ["cargo", "build", "--profile=agent", "--package=wakeline-device", "--example=scan"]
     subprocess.run(command, cwd=ROOT, check=True)
-    return ROOT / "target/release/examples/scan"
+    return ROOT / "target/agent/examples/scan"
 
 
 def seconds(*command: Word) -> dict[str, float]:

@@ -43,6 +43,12 @@ def test_a_space_that_we_do_not_know_is_not_touched(program):
     assert [[it["label"] for it in index["missing"]] for index in indexes] == [["far"], ["far"]]
 
 
+def test_an_empty_block_that_is_nowhere_is_not_missed(program):
+    run = record(program, "empty", options=["--check-nan", "--dump"])
+    assert "space-unknown" not in run.warnings
+    assert [it["missing"] for it in run.process["dumps"]] == [0]
+
+
 @pytest.mark.parametrize(
     ("command", "options", "cause"),
     [

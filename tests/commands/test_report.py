@@ -143,3 +143,17 @@ def test_a_table_shows_the_column_that_it_is_sorted_by():
     assert ("share on GPU total" in words(headings), first.split()[0]) == (True, "spin")
     assert "share bytes total" in words(table("kokkos-cuda", "bytes")[0])
     assert "No row has any device time" in table("kokkos-serial", "device")[0]
+
+
+def test_what_is_printed_after_a_crash_does_not_repeat_itself():
+    run = record(build("long_labels.c"), options=["--dump"])
+    (allocated,) = [it for it in run.result.stderr.splitlines() if "work array" in it]
+    assert allocated.endswith("and 5 more")
+    assert words(run.text()).count("work array") >= 6
+    assert "Backtrace abort " in words(run.result.stderr.replace("__GI_", ""))
+    names = [line.split()[0] for line in table(run.text(), "Regions")]
+    assert ("inner" in names, "alone" in names) == (True, False)
+
+    listing = wakeline("dump", run.path).stdout
+    assert listing.count("Note: ") == 1 and "and 3 more: it holds 1 infinite" in words(listing)
+    assert listing.endswith("work array 5'\n")

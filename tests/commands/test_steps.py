@@ -39,6 +39,12 @@ def test_the_step_is_found_among_stages_output_and_a_loop_of_set_up(shape, name,
     assert re.search(rf"Steps 40 steps of .* {name}\.", words(run.text()))
 
 
+def test_time_steps_between_neighbour_searches_are_pointed_out():
+    program = build_with_kokkos("kokkos_loops.cpp")
+    assert "Each has about 20 calls of forces" in record(program, "searches").text()
+    assert "Each has" not in record(program, "kernels", into="plain").text()
+
+
 def test_a_program_without_a_loop_has_no_steps():
     run = record(build_with_kokkos("kokkos_loops.cpp"), "none")
     assert run.process["steps"] is None and "Steps" not in run.text()

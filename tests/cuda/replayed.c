@@ -130,7 +130,8 @@ int main(int argc, char **argv) {
     }
     MODE("texture") {
         const CUDA_RESOURCE_DESC source = {CU_RESOURCE_TYPE_LINEAR, .res.linear = {arrays[1] - 128, CU_AD_FORMAT_FLOAT, 1, 512}};
-        CUDA(cuTexObjectCreate(&texture, &source, &(CUDA_TEXTURE_DESC){0}, NULL)), CUDA(launch_with(sum, 1, 0, NULL, texture));
+        CUDA(cuTexObjectCreate(&texture, &source, &(CUDA_TEXTURE_DESC){0}, NULL));
+        for (int call = 1; call <= 2; ++call) CUDA(launch_with(sum, 1, 0, NULL, texture));
     }
     MODE("threads") {
         pthread_create(&other, NULL, add_often, context);

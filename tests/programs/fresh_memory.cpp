@@ -46,6 +46,12 @@ int main(int argc, char** argv) {
         parallel_for("add force", RangePolicy<DefaultHostExecutionSpace>(0, 10000), [=](int i) { force(i) += 1; });
         fence[0] = force(5000), SAY("%g", fence[0]);
     }
+    MODE("empty") {
+        const View<double*, HostSpace> field("field", 100);
+        show("Cuda", "scratch", nullptr, 0);
+        parallel_for("step", 1, KOKKOS_LAMBDA(int){});
+        exit(4);
+    }
     MODE("foreign") {
         void* device = mmap(nullptr, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         show("SYCLDeviceUSM", "far", device, 1 << 19);

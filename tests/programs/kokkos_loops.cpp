@@ -14,6 +14,10 @@ int main(int argc, char** argv) {
     Kokkos::ScopeGuard kokkos(argc, argv);
     const std::string shape = argv[1];
     if (shape == "none") return kernel("fill", 1000), kernel("solve", 20000), 0;
+    if (shape == "searches") {
+        for (int step = 0; step < 200; ++step) kernel(step % 20 ? "halo" : "search", 100), kernel("forces", 500);
+        return 0;
+    }
 
     for (int block = 0; block < 200; ++block) kernel("read", 0);
     Kokkos::Profiling::pushRegion("solve");

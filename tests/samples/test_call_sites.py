@@ -66,3 +66,9 @@ def test_a_python_region_has_its_python_lines():
     script = "import wakeline\nfor i in range(9):" + 2 * "\n with wakeline.region('a'): pass"
     run = record(sys.executable, "-c", script, env={"PYTHONPATH": str(ROOT / "python")})
     assert sites(run.row("a")) == ["<string>:3", "<string>:4"]
+
+
+def test_a_runtime_that_is_linked_in_is_not_taken_for_the_program():
+    run = record(build("linked_runtime.c", compiler=("gcc", "-O0")))
+    assert [it["function"] for it in run.row("launch")["sites"]] == ["cuda_solver"]
+    assert run.process["profile"]["functions"][0]["name"] == "cudaLaunchKernel"

@@ -136,8 +136,9 @@ def what_cannot_be_captured_is_named(program):
     assert (run.result.returncode, "CUDA graph" in run.warnings["capture-refused"]) == (0, True)
     assert "To replay" not in run.result.stderr
     assert "CUDA graph" in replay(status=2)[0]["refusal"]
-    run = record(program, "texture", options=["--force", "--capture", "store_sum:1"])
+    run = record(program, "texture", options=["--force", "--capture", "store_sum:1-2"])
     assert "a texture" in run.warnings["capture-partial"]
+    assert "each of store_sum (call 1) and store_sum (call 2)" in run.warnings["capture-partial"]
 
 
 def a_region_keeps_the_launches_of_other_threads(program):

@@ -35,11 +35,13 @@ pub fn allocate(
     let (process, array_options) =
         (thread.process, thread.array_options.filter(|_| origin != Allocate::DRIVER));
     let mut record = Allocate { time: Ticks(0), address, bytes, site, origin };
-    let is_wanted = array_options.is_some_and(|it| it.selects(label));
     let place = match array_options {
         Some(_) if space != space::HOST => guarded(|| space::place(space, record)).flatten(),
         _ => Some(Place::Host),
     };
+    // An empty block may have an address that is nowhere, as Kokkos's scratch memory has.
+    let is_wanted =
+        array_options.is_some_and(|it| it.selects(label)) && (bytes > 0 || place.is_some());
     if is_wanted && place.is_none() {
         process.warn(Note::SpaceUnknown(&decode(space)));
     }

@@ -1,5 +1,6 @@
 //! The launches that a process has captured. Nothing here runs their code.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -14,7 +15,7 @@ use wakeline_format::warning::Code;
 
 use crate::report::{Process, Warning};
 use crate::text::page::brief;
-use crate::text::units::count;
+use crate::text::units::{count, each_of};
 
 /// A multiple of every element's size.
 pub const PART: usize = 4 << 20;
@@ -52,16 +53,21 @@ pub fn title(launch: &Launch) -> String {
     format!("{} (call {}{part})", brief(&launch.kernel), count(launch.call))
 }
 
-pub(crate) fn warnings(capture: &Capture) -> impl Iterator<Item = Warning> {
-    let title = title(&capture.launch);
-    let refusal = capture
-        .refusal
-        .as_ref()
-        .map(|why| Warning::new(Code::CaptureRefused, format!("{title} was not captured: {why}.")));
-    let gap = move |why| {
-        Warning::new(Code::CapturePartial, format!("A replay of {title} may not match: {why}."))
-    };
-    refusal.into_iter().chain(capture.gaps.iter().map(gap))
+/// One for each cause, however many launches it concerns.
+pub(crate) fn warnings<'a>(captures: impl Iterator<Item = &'a Capture>) -> Vec<Warning> {
+    let [mut refusals, mut gaps] = [(); 2].map(|()| BTreeMap::<&str, Vec<String>>::new());
+    for it in captures {
+        it.refusal.iter().for_each(|why| refusals.entry(why).or_default().push(title(&it.launch)));
+        it.gaps.iter().for_each(|why| gaps.entry(why).or_default().push(title(&it.launch)));
+    }
+    let refusals = refusals.into_iter().map(|(why, titles)| {
+        Warning::new(Code::CaptureRefused, format!("{} was not captured: {why}.", each_of(&titles)))
+    });
+    let gaps = gaps.into_iter().map(|(why, titles)| {
+        let message = format!("A replay of {} may not match: {why}.", each_of(&titles));
+        Warning::new(Code::CapturePartial, message)
+    });
+    refusals.chain(gaps).collect()
 }
 
 /// The names of the rows that have launched kernels on a GPU that can replay them.

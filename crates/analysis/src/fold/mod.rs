@@ -110,7 +110,7 @@ pub fn fold<'a>(
         .filter(|_| end != End::Exit { code: 0 })
         .find_map(|it| stuck::among(&open[it], &mut tree, wall_ns));
     let gpu_wait = stuck::on_gpu(&open_waits, &devices, &mut tree, wall_ns)
-        .filter(|_| end != End::Exit { code: 0 } && catalog.fault.is_none());
+        .filter(|_| end != End::Exit { code: 0 });
     let mut names = NameBudget::default();
     let mut open: Vec<_> = (threads.iter().zip(open))
         .map(|(thread, frames)| {

@@ -235,10 +235,11 @@ fn describe(samples: &Samples, frame: usize) -> Vec<(Function, Place)> {
     let symbols =
         samples.symbols.get(frame).filter(|it| !it.is_empty()).map_or(&unnamed[..], |it| it);
     let place = |(at, symbol): (usize, &Symbol)| {
+        let (file_name, is_hidden) = in_static_runtime(symbol).unwrap_or((file_name, false));
         let is_in_library = is_installed(module) || is_a_runtime(file_name) || is_plumbing(symbol);
         let (name, origin) = match symbol.function.as_str() {
-            "" => (format!("{file_name}+{start:#x}"), Origin::Stripped),
-            name => (name.into(), Origin::Native),
+            name if !name.is_empty() && !is_hidden => (name.into(), Origin::Native),
+            _ => (format!("{file_name}+{start:#x}"), Origin::Stripped),
         };
         let line = symbol.file.clone().zip(symbol.line);
         (at + 1 == symbols.len() || !is_plumbing(symbol)).then(|| {
@@ -250,6 +251,15 @@ fn describe(samples: &Samples, frame: usize) -> Vec<(Function, Place)> {
         })
     };
     symbols.iter().enumerate().filter_map(place).collect()
+}
+
+/// That of a GPU's runtime which is linked in, and whether the function's own name says nothing.
+fn in_static_runtime(Symbol { function, file, .. }: &Symbol) -> Option<(&'static str, bool)> {
+    toolkits().filter_map(|it| it.static_runtime).filter(|_| file.is_none()).find_map(|it| {
+        let rest = function.strip_prefix(it.public).unwrap_or_default();
+        let is_public = rest.starts_with(char::is_uppercase) && !rest.contains("::");
+        (is_public || function.starts_with(it.hidden)).then_some((it.name, !is_public))
+    })
 }
 
 fn is_installed(path: &str) -> bool {

@@ -78,8 +78,9 @@ fn candidates(stacks: &Stacks, stack: StackId) -> Vec<u32> {
         &|place| stacks.function(place).origin == Origin::Python,
         &|place| {
             let Function { name, module, origin } = stacks.function(place);
-            let is_a_runtimes = ["Kokkos::", "desul::"].iter().any(|it| name.starts_with(it))
-                || module.as_deref().is_some_and(is_a_runtime);
+            let is_a_runtimes =
+                ["Kokkos::", "desul::", "wakeline_"].iter().any(|it| name.starts_with(it))
+                    || module.as_deref().is_some_and(is_a_runtime);
             *origin == Origin::Native && !is_a_runtimes
         },
     ];

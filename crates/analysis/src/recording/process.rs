@@ -84,8 +84,8 @@ pub fn read(
 fn add_captures(folder: &ProcessFolder, summary: &mut ProcessSummary) {
     let (all, errors) = captures::of_process(folder);
     summary.warnings.extend(errors.iter().map(warnings::unreadable));
+    summary.warnings.extend(captures::warnings(all.iter().map(|it| &it.1)));
     for (_, capture) in all {
-        summary.warnings.extend(captures::warnings(&capture));
         let bytes = capture.regions.iter().map(|it| it.bytes).sum();
         let (Launch { kernel, call, part, .. }, refusal) = (capture.launch, capture.refusal);
         summary.process.captures.push(CaptureBrief { kernel, call, part, bytes, refusal });
@@ -154,6 +154,10 @@ pub fn from_log(
                 .iter_mut()
                 .filter(is_of_the_tail)
                 .for_each(|it| *it = warnings::gpu_core_tail());
+        }
+        // A wait can take seconds to learn of a fault.
+        if process.gpu_fault.is_some() {
+            (process.stuck, process.gpu_wait) = (None, None);
         }
         call_sites::put_on(&mut process, &stacks, &sampled.callers);
         let crash = from_outside::complete(crash::read(folder, metadata), &stacks.samples)

@@ -44,7 +44,7 @@ pub fn failures(page: &mut Page, report: &Report, shown: &Process, most: usize) 
     for process in all.filter(is_telling).take(most) {
         let program = process.command.first().map_or("", |it| last_part(it));
         page.line(BOLD, &format!("Another process, {} (pid {}):", brief(program), process.pid));
-        ending::of_process(page, process);
+        ending::of_process(page, process, ending::Length::Brief);
     }
 }
 

@@ -59,6 +59,10 @@ fn native_stack(page: &mut Page, process: &Process) {
     if process.crash.is_none() && frames.iter().all(|it| it.function.is_none() || is_in_libc(it)) {
         return;
     }
+    // How `abort` raises its signal tells nothing.
+    let is_abort = |it: &Frame| it.function.as_deref().is_some_and(|it| it.ends_with("abort"));
+    let frames =
+        &frames[frames.iter().take_while(|it| is_in_libc(it)).position(is_abort).unwrap_or(0)..];
     let end = frames
         .iter()
         .position(|frame| frame.function.as_deref() == Some("main"))

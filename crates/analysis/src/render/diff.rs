@@ -1,5 +1,6 @@
 //! Two recordings' differences as text.
 
+use wakeline_format::element::Element;
 use wakeline_format::sorting::Sorting;
 use wakeline_format::text::shown;
 
@@ -182,17 +183,22 @@ pub(super) fn differences(page: &mut Page, differing: &[&Compared], sides: [&str
         let cell = array.first_position.as_ref();
         let cell =
             cell.map_or(String::new(), |it| format!(", which is {}", crate::text::units::cell(it)));
+        // Bytes stand for a type that is not known, so their errors mean nothing.
+        let are_bytes = array.dtype == Element::Uint8;
         page.paragraph(
             BOLD,
             &format!("  {}: ", brief(&array.label)),
             &format!(
                 "{} of {} {}, from index {}{cell}.{nonfinite}",
                 count(errors.differing),
-                counted(array.length, "element"),
+                counted(array.length, if are_bytes { "byte" } else { "element" }),
                 if errors.differing == 1 { "differs" } else { "differ" },
                 errors.first_index.unwrap_or(0),
             ),
         );
+        if are_bytes {
+            continue;
+        }
         let headings = ["largest error", "size", "index", sides[0], sides[1]];
         let mut table = Table::new(&headings);
         for (name, largest) in [("absolute", errors.absolute), ("relative", errors.relative)] {

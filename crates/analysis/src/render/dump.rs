@@ -1,5 +1,6 @@
 //! Dumped arrays as text: a list of them, and the values of one.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use wakeline_format::Error;
@@ -11,7 +12,7 @@ use crate::arrays::slice::{Axis, Slice};
 use crate::arrays::values::{Reader, Value};
 use crate::arrays::{Array, Dump, Dumps};
 use crate::text::page::{BOLD, CAUTION, DIM, PLAIN, Page, Table, brief};
-use crate::text::units::{bytes, count, counted, signal_name};
+use crate::text::units::{bytes, count, counted, each_of, signal_name};
 
 /// Of a longer axis, only the two ends are shown, unless the user has sliced it.
 const ROWS_SHOWN: u64 = 12;
@@ -68,6 +69,7 @@ pub fn list(dumps: &Dumps, recording: &Path) -> String {
             last_writer.iter().for_each(|writer| table.row(0, label, [brief(writer)]));
         }
         page.table(&table);
+        let mut notes = BTreeMap::<String, Vec<String>>::new();
         for array in &dump.arrays {
             // Labels repeat, and the file's name then tells which is meant.
             let DumpedArray { label, file, .. } = &array.stored;
@@ -76,10 +78,10 @@ pub fn list(dumps: &Dumps, recording: &Path) -> String {
             } else {
                 format!("{} ({file})", brief(label))
             };
-            let remarks = remarks(array);
-            if !remarks.is_empty() {
-                page.paragraph(CAUTION, "  Note: ", &format!("{name}: {}.", remarks.join("; ")));
-            }
+            notes.entry(remarks(array).join("; ")).or_default().push(name);
+        }
+        for (note, names) in notes.iter().filter(|it| !it.0.is_empty()) {
+            page.paragraph(CAUTION, "  Note: ", &format!("{}: {note}.", each_of(names)));
         }
         for missing in &dump.missing {
             page.paragraph(
@@ -110,7 +112,8 @@ pub fn list(dumps: &Dumps, recording: &Path) -> String {
         .iter()
         .rev()
         .flat_map(|dump| &dump.arrays)
-        .find(|array| !array.stored.label.starts_with('-'))
+        .filter(|array| !array.stored.label.starts_with('-'))
+        .min_by_key(|array| array.summary.nan_count.unwrap_or(0) == 0)
     {
         page.command(
             "See values: ",
@@ -249,7 +252,8 @@ fn title(dump: &Dump) -> String {
 fn remarks(Array { stored, summary, .. }: &Array) -> Vec<String> {
     let torn = (!stored.whole).then(|| "NOT WHOLE".to_string());
     let padding = (stored.padding > 0)
-        .then(|| format!("its last {} may be padding", counted(stored.padding, "element")));
+        .then(|| counted(stored.padding, "element"))
+        .map(|it| format!("its last {} may be padding", it.trim_start_matches("1 ")));
     let infinite = summary
         .inf_count
         .filter(|count| *count > 0)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{capture, crash, hang, heap, memory};
 use crate::report::precedence::failed;
 use crate::report::{End, Kind, Process, Report};
-use crate::text::page::{BAD, BOLD, PLAIN, Page, brief};
+use crate::text::page::{BAD, BOLD, PLAIN, Page, WIDTH, brief};
 use crate::text::units::{bytes, count, counted, more, signal_name, time};
 
 const LABELS_SHOWN: usize = 6;
@@ -52,17 +52,24 @@ pub fn of_run(page: &mut Page, report: &Report) {
     }
 }
 
-pub fn of_process(page: &mut Page, process: &Process) {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Length {
+    /// For the summary after a run, which is to fit a screen.
+    Brief,
+    Full,
+}
+
+pub fn of_process(page: &mut Page, process: &Process, length: Length) {
     page.paragraph(if failed(process) { BAD } else { PLAIN }, "", &sentence(process));
     if !process.ended_well() {
-        circumstances(page, process);
+        circumstances(page, process, length);
     }
     memory::failures(page, process);
     crash::dumps(page, process);
     capture::line(page, process);
 }
 
-fn circumstances(page: &mut Page, process: &Process) {
+fn circumstances(page: &mut Page, process: &Process, length: Length) {
     crash::cause(page, process);
     // The thread that crashed comes first, if it has anything open.
     let crashed = process
@@ -90,25 +97,24 @@ fn circumstances(page: &mut Page, process: &Process) {
     }
     crash::backtrace(page, process);
     heap::suspect(page, process);
+    allocated(page, process, length);
+}
+
+fn allocated(page: &mut Page, process: &Process, length: Length) {
+    const LEAD: &str = "  Allocated  ";
     for (index, space) in process.memory.iter().filter(|space| !space.live.is_empty()).enumerate() {
-        let largest = space
-            .live
-            .iter()
-            .take(LABELS_SHOWN)
-            .map(|held| format!("{} {}", brief(&held.label), bytes(held.bytes)));
-        let rest = space
-            .live
-            .len()
-            .checked_sub(LABELS_SHOWN)
-            .filter(|rest| *rest > 0)
-            .map(|rest| format!("and {rest} more"));
-        let text = format!(
-            "{} in {}: {}",
-            bytes(space.live_bytes),
-            space.space,
-            largest.chain(rest).collect::<Vec<_>>().join(", ")
-        );
-        page.paragraph(BOLD, if index == 0 { "  Allocated  " } else { "             " }, &text);
+        let with = |shown: usize| {
+            let largest = space.live[..shown].iter();
+            let largest = largest.map(|it| format!("{} {}", brief(&it.label), bytes(it.bytes)));
+            let rest = Some(space.live.len() - shown).filter(|rest| *rest > 0);
+            let list = Vec::from_iter(largest.chain(rest.map(|it| format!("and {it} more"))));
+            format!("{} in {}: {}", bytes(space.live_bytes), space.space, list.join(", "))
+        };
+        let fits =
+            |text: &String| length == Length::Full || LEAD.len() + text.chars().count() <= WIDTH;
+        let text = (2..=space.live.len().min(LABELS_SHOWN)).rev().map(with).find(fits);
+        let lead = if index == 0 { LEAD } else { "             " };
+        page.paragraph(BOLD, lead, &text.unwrap_or_else(|| with(1)));
     }
 }
 

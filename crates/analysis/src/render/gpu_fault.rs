@@ -2,6 +2,7 @@
 
 use wakeline_device::drivers::{Toolkit, toolkits};
 use wakeline_format::text::shell_word;
+use wakeline_format::warning::Code;
 
 use crate::report::{GpuCore, GpuFault, Process, Report};
 use crate::text::page::{BAD, BOLD, DIM, Page, brief, shortened};
@@ -76,6 +77,9 @@ pub fn next_step(page: &mut Page, report: &Report, process: &Process) {
     let opener = toolkit(process).and_then(|it| it.core_opener);
     let Some((fault, [debugger, command])) = process.gpu_fault.as_ref().zip(opener) else { return };
     let Some(core) = &fault.core else {
+        if report.warnings.iter().any(|it| it.is(Code::GpuCoreUnreadable)) {
+            return;
+        }
         let command = format!("wakeline run --gpu-core -- {}", super::command(&report.command));
         return page.command("For the kernel and its line: ", &command);
     };

@@ -43,6 +43,7 @@ use wakeline_device::drivers::toolkits;
 use wakeline_format::text::{next_command, shell_word};
 use wakeline_format::warning::Code;
 
+use self::ending::Length;
 use self::selection::Selection;
 use crate::report::precedence::{how_many_in_full, most_telling_first};
 use crate::report::{Process, Report, Warning};
@@ -94,7 +95,7 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         baseline::usage_line(&mut page, process);
         overrun::of_process(&mut page, report, process);
         nonfinite::of_process(&mut page, report, process);
-        ending::of_process(&mut page, process);
+        ending::of_process(&mut page, process, Length::Full);
         gpu_fault::next_step(&mut page, report, process);
         overrun::next_step(&mut page, report, process);
         capture::next_step(&mut page, report, process);
@@ -182,7 +183,7 @@ pub fn summary(report: &Report, recording: &Path) -> String {
         if report.job.is_none() || process.rank.is_none() || process.first_nonfinite.is_none() {
             nonfinite::of_process(&mut page, report, process);
         }
-        ending::of_process(&mut page, process);
+        ending::of_process(&mut page, process, Length::Brief);
         baseline::failures(&mut page, report, process, 1);
         ending::of_run(&mut page, report);
         if !has_a_bug(process) {

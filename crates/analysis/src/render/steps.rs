@@ -1,7 +1,7 @@
 //! The main loop.
 
 use super::selection::Selection;
-use crate::report::{CountedBy, ExtraTime, Kind, Process, Report, Steps};
+use crate::report::{CountedBy, ExtraTime, Kind, Process, Report, Row, Steps};
 use crate::text::page::{DIM, PLAIN, Page, brief};
 use crate::text::units::{count, counted, percent, time};
 
@@ -33,6 +33,14 @@ pub fn section(page: &mut Page, report: &Report, process: &Process, selection: &
     if steps.kind == Kind::Mpi {
         page.paragraph(DIM, "  ", "That may not be the program's time step. A region would tell.");
     }
+    if let Some((row, calls)) = inner_loop(process, steps).filter(|_| report.stretch.is_none()) {
+        let text = format!(
+            "Each has about {} calls of {}, which may be the time steps. A region would tell.",
+            count(calls),
+            brief(&row.name)
+        );
+        page.paragraph(DIM, "  ", &text);
+    }
     if report.job.is_some() {
         other_ranks(page, report, process, steps);
     }
@@ -60,6 +68,19 @@ pub fn section(page: &mut Page, report: &Report, process: &Process, selection: &
             page.paragraph(PLAIN, "            ", &text);
         }
     }
+}
+
+/// Time steps between two neighbour searches look like a solver's iterations in one step: one row runs in
+/// every turn, and another in all but one. Gives the first, and its calls in each step.
+fn inner_loop<'a>(process: &'a Process, steps: &Steps) -> Option<(&'a Row, u64)> {
+    const FEWEST_TURNS: u64 = 10;
+    const BUSIEST: usize = 20;
+    let kernels = process.rows.iter().filter(|it| it.kind.is_kernel() || it.kind == Kind::Kernel);
+    let kernels = kernels.take(BUSIEST).filter(|_| !matches!(steps.kind, Kind::Region | Kind::Mpi));
+    let calls = |row: &Row| row.count.saturating_add(steps.count / 2) / steps.count.max(1);
+    let is_skipped_once = |row: &Row| kernels.clone().any(|it| calls(it) == calls(row) - 1);
+    let mut frequent = kernels.clone().filter(|it| calls(it) >= FEWEST_TURNS);
+    frequent.find(|it| is_skipped_once(it)).map(|it| (it, calls(it)))
 }
 
 fn counter(steps: &Steps) -> String {

@@ -1,5 +1,6 @@
 //! The tables of time: rows, the tree of regions, sections and events.
 
+use foldhash::HashSet;
 use wakeline_format::sorting::Sorting;
 
 use super::gpu::{device_time, time_heading};
@@ -134,13 +135,17 @@ pub fn tree(page: &mut Page, process: &Process, selection: &Selection) {
         ancestors.push(index);
     }
     close(&mut table, &mut ancestors, None);
-    page.heading("Regions", "wall: with what the row contains; own: without");
+    page.heading("Regions", "the rows that nest; wall: with what the row contains; own: without");
     page.table(&table);
 }
 
 /// The largest nodes that match or lead to a match. No child outweighs its parent, so they form a tree.
+/// A row that never nests would only repeat its line in the flat table.
 fn choose_nodes(nodes: &[Node], selection: &Selection) -> Vec<bool> {
-    let mut wanted: Vec<_> = nodes.iter().map(|node| selection.matches(&node.name)).collect();
+    let nested = nodes.iter().filter_map(|node| Some([&node.name, &nodes[node.parent?].name]));
+    let nesting: HashSet<_> = nested.flatten().collect();
+    let is_wanted = |node: &Node| nesting.contains(&node.name) && selection.matches(&node.name);
+    let mut wanted: Vec<_> = nodes.iter().map(is_wanted).collect();
     let mut weights: Vec<_> =
         nodes.iter().map(|node| (node.wall_total_ns, node.total_ns)).collect();
     for (index, node) in nodes.iter().enumerate().rev() {

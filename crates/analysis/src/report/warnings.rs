@@ -218,7 +218,7 @@ pub fn gpu_tail(end: End, unanswered: u64) -> Warning {
 pub fn gpu_fault_tail(unanswered: u64) -> Warning {
     let message = format!(
         "The GPU fault took the times of the last {} with it. Counts are whole, but device times are short.",
-        counted(unanswered, "kernel")
+        counted(unanswered, "kernel").trim_start_matches("1 ")
     );
     Warning::new(Code::GpuFaultTail, message)
 }

@@ -19,7 +19,7 @@ pub fn shorten(names: &[&str]) -> Vec<String> {
     let types: Vec<_> = names.iter().map(|name| as_cpp(name)).collect();
     let cores: Vec<_> = types
         .iter()
-        .map(|full| full.as_deref().map(|it| libraries::purpose(it).unwrap_or_else(|| core(it))))
+        .map(|full| full.as_deref().map(|it| purpose(it).unwrap_or_else(|| core(it))))
         .collect();
     let mut namesakes = HashMap::<&str, BTreeSet<&str>>::default();
     for (full, core) in types.iter().flatten().zip(cores.iter().flatten()) {
@@ -28,7 +28,7 @@ pub fn shorten(names: &[&str]) -> Vec<String> {
     let short = |index: usize| match (&types[index], &cores[index]) {
         (Some(full), Some(core)) => match telling_words(full, &namesakes[core.as_str()]) {
             words if words.is_empty() => match wrapped_lambda(full) {
-                Some(function) if libraries::purpose(full).is_none() => {
+                Some(function) if purpose(full).is_none() => {
                     format!("{core}<{function}>")
                 }
                 _ => core.clone(),
@@ -43,6 +43,20 @@ pub fn shorten(names: &[&str]) -> Vec<String> {
         }),
     };
     (0..names.len()).map(short).collect()
+}
+
+/// For a generic kernel that is given its real work as a template argument.
+fn purpose(full: &str) -> Option<String> {
+    // Kokkos names a reduction with no label by its own wrapper of the functor.
+    let (wrapper, tag) = full.split_at(full.find('/').unwrap_or(full.len()));
+    let is_a_reduction =
+        wrapper.trim_start_matches("Kokkos::Impl::").starts_with("CombinedFunctorReducer<");
+    match template_arguments(wrapper).first() {
+        Some(functor) if is_a_reduction => {
+            Some(format!("{} (reduction)", core(&format!("{functor}{tag}"))))
+        }
+        _ => libraries::purpose(full),
+    }
 }
 
 /// The name as C++ source, if it is a type or a function and not a label.
@@ -205,6 +219,16 @@ mod tests {
         let names =
             ["N4heat6detail7StencilIdLi3EEE", "Z4mainEUliE0_", "N4heat4StepE/N4heat7TagEdgeE"];
         assert_eq!(shorten(&names), ["Stencil", "main::lambda#2", "Step/TagEdge"]);
+    }
+
+    #[test]
+    fn a_reduction_with_no_label_is_named_for_its_functor() {
+        let names = [
+            "md::Forces<Kokkos::Cuda, 1>",
+            "CombinedFunctorReducer<md::Forces<Kokkos::Cuda, 1>, FunctorAnalysis<REDUCE>::Reducer, void>",
+            "Kokkos::Impl::CombinedFunctorReducer<md::Heat<int>, Reducer, void>/md::TagSum<0>",
+        ];
+        assert_eq!(shorten(&names), ["Forces", "Forces (reduction)", "Heat/TagSum (reduction)"]);
     }
 
     #[test]

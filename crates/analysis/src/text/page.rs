@@ -13,7 +13,7 @@ use wakeline_format::text::printable;
 use super::names::shorten;
 use super::units::more;
 
-const WIDTH: usize = 100;
+pub const WIDTH: usize = 100;
 /// A wider terminal gives the rest to the names in tables.
 static TABLE_WIDTH: AtomicUsize = AtomicUsize::new(WIDTH);
 const INDENT: &str = "  ";

@@ -84,6 +84,18 @@ fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
 }
 
 /// The caption of a line that stands for the rows left out.
+/// The one name, or such as `each of a, b, c and 4 more`.
+pub fn each_of(names: &[String]) -> String {
+    const SHOWN: usize = 3;
+    match names {
+        [] | [_] => names.concat(),
+        [first @ .., last] if first.len() <= SHOWN => {
+            format!("each of {} and {last}", first.join(", "))
+        }
+        _ => format!("each of {} and {} more", names[..SHOWN].join(", "), names.len() - SHOWN),
+    }
+}
+
 pub fn more(rows: usize) -> String {
     format!("({} more)", count(rows as u64))
 }

@@ -33,12 +33,23 @@ pub struct Toolkit {
     pub libraries: &'static [&'static str],
     pub functions: &'static [&'static str],
     pub files: &'static [&'static str],
+    /// Its runtime, as a library that is linked into a program.
+    pub static_runtime: Option<StaticRuntime>,
     /// The setting that makes each launch wait for its kernel.
     pub blocking_launches: &'static str,
     /// The debugger that opens the core dump of `--gpu-core`, and its command for that.
     pub core_opener: Option<[&'static str; 2]>,
     /// The tool that finds a stray access in a replay. `None` where launches cannot be captured.
     pub memory_checker: Option<&'static str>,
+}
+
+/// It has no file of its own, and is known by its functions' names.
+#[derive(Clone, Copy, Debug)]
+pub struct StaticRuntime {
+    pub name: &'static str,
+    /// How they begin for those that a program calls, where a capital follows, and for its insides.
+    pub public: &'static str,
+    pub hidden: &'static str,
 }
 
 impl Toolkit {

@@ -78,6 +78,7 @@ impl Backend for Amd {
             libraries: &["libamdhip", "librocprofiler"],
             functions: &["__device_stub__"],
             files: &["hip_runtime"],
+            static_runtime: None,
             blocking_launches: "HIP_LAUNCH_BLOCKING=1",
             core_opener: None,
             memory_checker: None,

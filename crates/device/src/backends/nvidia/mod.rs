@@ -28,7 +28,7 @@ use self::memory::SharedBuffer;
 pub use self::scan::SCAN_KERNELS;
 use crate::model::backend::Backend;
 use crate::model::counters::Component;
-use crate::model::drivers::{Import, ToolKind, ToolVariable, Toolkit};
+use crate::model::drivers::{Import, StaticRuntime, ToolKind, ToolVariable, Toolkit};
 use crate::model::inventory::Device;
 use crate::model::problem::Problem;
 use crate::model::self_test::Runtime;
@@ -99,9 +99,14 @@ impl Backend for Nvidia {
             tracing_ns: Some(1_500),
             listener: Some(LISTENER),
             folder: "/usr/local/cuda",
-            libraries: &["libcuda", "libcupti"],
+            libraries: &["libcuda", "libcupti", "libnvidia-"],
             functions: &["__device_stub__", "__wrapper__device_stub"],
             files: &["tmpxft_", "nvtx", "cuda_runtime"],
+            static_runtime: Some(StaticRuntime {
+                name: "libcudart_static.a",
+                public: "cuda",
+                hidden: "libcudart_static_",
+            }),
             blocking_launches: "CUDA_LAUNCH_BLOCKING=1",
             core_opener: Some(["cuda-gdb", "target cudacore"]),
             memory_checker: Some("compute-sanitizer"),
