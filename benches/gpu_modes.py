@@ -3,7 +3,8 @@
     python3 benches/gpu_modes.py [ROUNDS [PROGRAM...]]
 
 Needs an NVIDIA GPU and nvcc. `IDEFIX` names a built Idefix with its `idefix.ini` beside it,
-whose `tstop` allows 700 cycles. `NSYS` names nsys, if that is not on the PATH.
+whose `tstop` allows 700 cycles. `LAMMPS` names an `lmp` with Kokkos on CUDA, and `GROMACS` a
+`gmx` for CUDA with a `water.tpr` beside it. `NSYS` names nsys, if that is not on the PATH.
 `WAKELINE_BEFORE` may name a build of release 0.1.0. PyTorch is measured if this Python has it.
 
 Equal runs differ by 10% or more. So each program times its own steps, the runs are interleaved, and
@@ -11,9 +12,11 @@ a way's figure is the sum of each step's least time. The medians of whole runs a
 """
 
 import importlib.util
+import itertools
 import json
 import os
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -37,6 +40,17 @@ def idefix_cycles(output: str) -> list[float]:
     return [1 / float(it) for it in rates[2:]]
 
 
+def lammps_batches(output: str) -> list[float]:
+    """Its log has the seconds so far, for every hundred steps. The first ones warm up."""
+    so_far = [float(it) for it in re.findall(r"^ *\d+00 +(\S+) *$", output, re.M)]
+    return [after - before for before, after in itertools.pairwise(so_far[1:])]
+
+
+def gromacs_step(output: str) -> list[float]:
+    """It gives one figure, in simulated nanoseconds a day."""
+    return [1 / float(it) for it in re.findall(r"^Performance: +(\S+)", output, re.M)]
+
+
 @dataclass
 class Program:
     name: str
@@ -47,13 +61,21 @@ class Program:
 
 
 def programs() -> list[Program]:
+    options: list[Word]
     found = [
         Program("empty", [build("nvcc", "launch_loop.cu", "-arch=native", f"-I{ROOT}/include")])
     ]
     if "IDEFIX" in os.environ:
         idefix = Path(os.environ["IDEFIX"]).resolve()
-        options: list[Word] = ["-i", idefix.with_name("idefix.ini"), "-maxcycles", "700"]
+        options = ["-i", idefix.with_name("idefix.ini"), "-maxcycles", "700"]
         found.append(Program("idefix", [idefix, *options, "-nowrite"], idefix_cycles))
+    if lammps := os.environ.get("LAMMPS"):
+        on_gpu = shlex.split("-k on g 1 -sf kk -log none -in")
+        found.append(Program("lammps", [lammps, *on_gpu, PROGRAMS / "melt.in"], lammps_batches))
+    if gromacs := os.environ.get("GROMACS"):
+        on_gpu = shlex.split("-quiet mdrun -ntmpi 1 -ntomp 4 -nb gpu -pme gpu -update gpu")
+        options = ["-resethway", "-noconfout", "-s", Path(gromacs).with_name("water.tpr")]
+        found.append(Program("gromacs", [gromacs, *on_gpu, *options], gromacs_step))
     if importlib.util.find_spec("torch"):
         training: list[Word] = [sys.executable, PROGRAMS / "training.py", "batches"]
         found.append(Program("pytorch", training, share_of_rounds=0.4))
@@ -82,7 +104,10 @@ def costs(program: Program, folder: Path, rounds: int) -> None:
     runs: dict[str, list[list[float]]] = {name: [] for name in ways}
     for _ in range(max(1, round(rounds * program.share_of_rounds))):
         for name, launcher in ways.items():
-            output = subprocess.check_output([*launcher, *program.command], text=True, cwd=folder)
+            command = [*launcher, *program.command]
+            output = subprocess.check_output(
+                command, text=True, cwd=folder, stderr=subprocess.STDOUT
+            )
             runs[name].append(program.steps_in(output))
     least = {name: sum(map(min, zip(*all_, strict=True))) for name, all_ in runs.items()}
     median = {name: statistics.median(map(sum, all_)) for name, all_ in runs.items()}
@@ -120,6 +145,7 @@ def agreement(program: Program, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.environ["GMX_MAXBACKUP"] = "-1"
     for chosen in programs():
         if chosen.name in (sys.argv[2:] or [chosen.name]):
             with tempfile.TemporaryDirectory() as scratch:

@@ -22,7 +22,7 @@ def offload(*arguments, options=()):
         program = build(SOURCE, *flags, compiler=("clang",))
     run = record(program, *arguments, options=options, env={"OMP_TARGET_OFFLOAD": "MANDATORY"})
     print(run.result.stdout, run.text())
-    rows = {row["location"]: row for row in run.process["rows"]}
+    rows = {row["location"]: row for row in run.rows("target") + run.rows("target-data")}
     return run, {mark: rows.get(f"offload.c:{line}") for mark, line in marked_lines(SOURCE).items()}
 
 

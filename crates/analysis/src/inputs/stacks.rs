@@ -235,7 +235,8 @@ fn describe(samples: &Samples, frame: usize) -> Vec<(Function, Place)> {
     let symbols =
         samples.symbols.get(frame).filter(|it| !it.is_empty()).map_or(&unnamed[..], |it| it);
     let place = |(at, symbol): (usize, &Symbol)| {
-        let (file_name, is_hidden) = in_static_runtime(symbol).unwrap_or((file_name, false));
+        let linked_in = in_static_runtime(symbol).filter(|_| !is_a_gpu_runtime(file_name));
+        let (file_name, is_hidden) = linked_in.unwrap_or((file_name, false));
         let is_in_library = is_installed(module) || is_a_runtime(file_name) || is_plumbing(symbol);
         let (name, origin) = match symbol.function.as_str() {
             name if !name.is_empty() && !is_hidden => (name.into(), Origin::Native),

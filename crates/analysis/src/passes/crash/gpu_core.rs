@@ -26,7 +26,8 @@ pub fn put_on(
     let warning = |message| Some(Warning::new(Code::GpuCoreUnreadable, message));
     let fault = match json::open_plain(&path) {
         Err(why) if why.is_not_found() => {
-            let message = "The GPU's driver wrote no core dump. It writes none under another profiler or a debugger.";
+            let message = "The GPU's driver wrote no core dump. It writes none under another profiler or a debugger, \
+                           nor for some kinds of fault.";
             return process.gpu_fault.as_ref().and(warning(message.into()));
         }
         Err(why) => Err(why.to_string()),
