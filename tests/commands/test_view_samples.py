@@ -129,7 +129,8 @@ def test_the_flame_graph_runs_through_rows_into_functions(view, program):
     flame.get_by_role("button", name=re.compile("^spin, ≈")).first.hover()
     for text in ("sampled", line("spin"), "Estimated"):
         expect(page.locator("#tooltip")).to_contain_text(text)
-    flame.get_by_role("button", name=re.compile("^rest, ≈")).hover()
+    # A sample at its edge can fall into the next row.
+    flame.get_by_role("button", name=re.compile(r"^rest, ≈ \d{3} ms")).hover()
     expect(page.locator("#tooltip")).to_contain_text("% blocked")
 
     spinning = sum(width for path, width in down.items() if path[-1:] == ("spin",))
