@@ -74,7 +74,13 @@ def programs() -> list[Program]:
         found.append(Program("lammps", [lammps, *on_gpu, PROGRAMS / "melt.in"], lammps_batches))
     if gromacs := os.environ.get("GROMACS"):
         on_gpu = shlex.split("-quiet mdrun -ntmpi 1 -ntomp 4 -nb gpu -pme gpu -update gpu")
-        options = ["-resethway", "-noconfout", "-s", Path(gromacs).with_name("water.tpr")]
+        options = [
+            "-notunepme",
+            "-resethway",
+            "-noconfout",
+            "-s",
+            Path(gromacs).with_name("water.tpr"),
+        ]
         found.append(Program("gromacs", [gromacs, *on_gpu, *options], gromacs_step))
     if importlib.util.find_spec("torch"):
         training: list[Word] = [sys.executable, PROGRAMS / "training.py", "batches"]

@@ -22,7 +22,9 @@ def test_gpu_work_lands_on_its_label_once(program, mode):
     assert (run.result.stderr, run.warnings) == ("", {})
     spin = run.row("spin", "for")
     assert (spin["count"], spin["gpu"]["operations"]) == (40, 40)
-    assert spin["device_ns"] == pytest.approx(float(run.result.stdout) * MS, rel=0.01)
+    # The program's own events also count the gap in which the first launch loads its kernel.
+    assert spin["device_ns"] == pytest.approx(40 * 2 * MS, rel=0.01)
+    assert spin["device_ns"] < float(run.result.stdout) * MS * 1.01
     assert spin["exposed_ns"] > 0.9 * spin["device_ns"] > spin["total_ns"]
     assert not [row for row in run.rows("kernel") if "Spin" in row["name"]]
     assert run.row("sum", "reduce")["gpu"]["launches"][0]["count"] == 3

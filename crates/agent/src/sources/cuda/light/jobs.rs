@@ -21,6 +21,8 @@ use crate::sources::cuda::calls::STATE;
 /// Events around a smaller copy between host and GPU would mostly time the change from one of the
 /// GPU's engines to another, or the staging of pageable memory. Its length is guessed from its size.
 const SMALLEST_TIMED: u64 = 1 << 20;
+/// Up to this size, tracing counts little of the staging of pageable memory, and events would count all.
+const SMALLEST_TIMED_PAGEABLE: u64 = 2 << 20;
 const COPY_LATENCY_NS: f64 = 1_300.0;
 const BYTES_PER_NS: f64 = 40.0;
 
@@ -36,6 +38,7 @@ pub struct Moved {
     pub bytes: u64,
     pub reads_host: bool,
     pub writes_host: bool,
+    is_pageable: bool,
 }
 
 impl Listener {
@@ -79,7 +82,8 @@ impl Listener {
         (bytes > 0 && !(reads_host && writes_host)).then_some(())?;
         // SAFETY: the name is a C string.
         let site = unsafe { thread.site(SiteKind::DeviceCopy, name.as_ptr()) }?;
-        Some(Moved { site, bytes, reads_host, writes_host })
+        let is_pageable = [to, from].contains(&Some(Pageable));
+        Some(Moved { site, bytes, reads_host, writes_host, is_pageable })
     }
 
     /// `method` suits the call, if what it moves stays on the GPU.
@@ -92,9 +96,10 @@ impl Listener {
     ) -> (Job, Timing) {
         let key = key(thread, moved.site, queue.context, size_class(moved.bytes));
         let (class, turn) = thread.locals.get(STATE).light.sampler.launch(&self.classes, key, || 0);
+        let smallest = if moved.is_pageable { SMALLEST_TIMED_PAGEABLE } else { SMALLEST_TIMED };
         let timing = match method {
             _ if !moved.reads_host && !moved.writes_host => timing(class, turn, method),
-            _ if moved.bytes <= SMALLEST_TIMED => {
+            _ if moved.bytes <= smallest => {
                 let ns = COPY_LATENCY_NS + moved.bytes as f64 / BYTES_PER_NS;
                 if turn == Turn::Untimed {
                     Timing::None
