@@ -1,4 +1,5 @@
 // Memory that is held by known lines.
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -62,9 +63,22 @@ APART void think() {
     for (volatile int i = 0; i < 3000000; i++) {}
 }
 
+// The first large blocks of the process, which 8 threads take at once.
+static void together() {
+    static pthread_barrier_t start;
+    pthread_barrier_init(&start, nullptr, 8);
+    std::thread threads[8];
+    for (int i = 0; i < 8; i++) threads[i] = std::thread([i] {
+        pthread_barrier_wait(&start);
+        (i % 2 ? small : mapped)(8 * MIB);
+    });
+    for (auto &thread : threads) thread.join();
+}
+
 int main(int count, char **arguments) {
     std::string mode = arguments[1];
     if (mode == "mixed") mixed(atoi(arguments[2]));
+    if (mode == "together") together();
     if (mode == "grow")
         for (int i = 0; i < 6; i++) {
             fill((char *)small(64 * MIB), 64 * MIB);

@@ -47,6 +47,12 @@ def test_threads_forks_exceptions_and_errno_are_as_without_us():
     assert held(run.processes[0]["heap"]["live"])["small"] == pytest.approx(32 * MIB, rel=0.02)
 
 
+def test_no_block_is_lost_when_threads_take_their_first_ones_at_once():
+    for _ in range(5):
+        live = held(record(program(), "together", options=["--heap"]).process["heap"]["live"])
+        assert (live.get("small"), live.get("mapped")) == (32 * MIB, 32 * MIB)
+
+
 def test_python_lines_hold_arrays_and_small_objects():
     Path("hoard.py").write_text(
         "import numpy\n"

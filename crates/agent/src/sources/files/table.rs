@@ -3,7 +3,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
 use foldhash::quality::FixedState;
 use wakeline_format::files::{self, Counts, Entry, Operation, PATH_WORDS, SLOW_CALLS, Table};
@@ -15,12 +15,14 @@ use crate::recorder::supervisor;
 /// Calls on a descriptor above these are not counted.
 const DESCRIPTORS: usize = 1 << 16;
 const INDEX: usize = 4096;
+const NOBODY: u32 = u32::MAX;
 
 #[repr(C)]
 pub struct State {
     /// Null until the process uses a file of the user's, which most helpers never do.
     table: AtomicPtr<Table<AtomicU64>>,
-    is_asked_for: AtomicBool,
+    /// The thread that makes the table: 0 before, and [`NOBODY`] afterwards, also if it failed.
+    maker: AtomicU32,
     /// The counts of the unnamed entries until then.
     early: [Counts<AtomicU64>; files::UNNAMED],
     /// Above all that have a word other than 0.
@@ -98,17 +100,22 @@ impl State {
     }
 
     fn share(&self) -> Option<&'static Table<AtomicU64>> {
-        /// For another thread, which is making the table.
-        const NAPS: usize = 200;
-        if self.is_asked_for.swap(true, AcqRel) {
-            let is_awaited = |_: &usize| self.table().is_none() && !FAILED.load(Relaxed);
-            (0..NAPS).take_while(is_awaited).for_each(|_| crate::os::nap());
+        /// Longer than the maker waits for the supervisor. A handler may have jumped out of it.
+        const NAPS: usize = 3000;
+        let thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+        if let Err(maker) = self.maker.compare_exchange(0, thread, AcqRel, Acquire) {
+            // A handler cannot wait for the thread that it has interrupted.
+            if maker != thread {
+                let is_awaited = |_: &usize| self.maker.load(Acquire) != NOBODY;
+                (0..NAPS).take_while(is_awaited).for_each(|_| crate::os::nap());
+                self.maker.store(NOBODY, Release);
+            }
             return self.table();
         }
         // SAFETY: it is all numbers.
         let table = unsafe { supervisor::share::<Table<AtomicU64>>(Shared::Files) };
-        FAILED.store(table.is_none(), Relaxed);
-        self.table.store(std::ptr::from_ref(table?).cast_mut(), Release);
+        table.inspect(|it| self.table.store(std::ptr::from_ref(*it).cast_mut(), Release));
+        self.maker.store(NOBODY, Release);
         for (early, entry) in self.early.iter().zip(&table?.entries) {
             for (early, sum) in words(early).iter().zip(words(&entry.counts)) {
                 sum.fetch_add(early.swap(0, Relaxed), Relaxed);
@@ -139,8 +146,6 @@ impl State {
         None
     }
 }
-
-static FAILED: AtomicBool = AtomicBool::new(false);
 
 fn words(counts: &Counts<AtomicU64>) -> [&AtomicU64; 8] {
     let Counts { read_bytes, written_bytes, reads, writes, opens, read_ns, write_ns, other_ns } =

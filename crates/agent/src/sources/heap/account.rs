@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
@@ -27,7 +27,8 @@ const MOST_PLACES: usize = 1 << 15;
 #[repr(C)]
 pub struct State {
     account: AtomicPtr<Mutex<Account>>,
-    is_asked_for: AtomicBool,
+    /// Locked while the account is being opened.
+    is_asked_for: Mutex<bool>,
     pub peak_bytes: AtomicU64,
     /// The time that the program has waited for stacks.
     pub waited_ns: AtomicU64,
@@ -35,7 +36,7 @@ pub struct State {
     filter: [AtomicU8; FILTER],
 }
 
-// SAFETY: it is all numbers and a null pointer.
+// SAFETY: it is all numbers, a free lock and a null pointer.
 pub static STATE: WipedOnFork<State> = unsafe { WipedOnFork::new() };
 
 pub struct Account {
@@ -112,14 +113,18 @@ impl State {
         place
     }
 
-    /// What other threads allocate meanwhile is not counted.
+    /// Other threads wait for the first, or their blocks would be lost.
     #[cold]
     fn open(&'static self) -> Option<&'static Mutex<Account>> {
-        let is_first = halted().is_none()
-            && supervisor::is_listening()
-            && !self.is_asked_for.swap(true, Relaxed);
+        if halted().is_some() || !supervisor::is_listening() {
+            return None;
+        }
+        let mut is_asked_for = lock(&self.is_asked_for);
+        if std::mem::replace(&mut *is_asked_for, true) {
+            return self.account();
+        }
         // SAFETY: it is all numbers.
-        let table = is_first.then(|| unsafe { supervisor::share(Shared::Heap) })??;
+        let table = unsafe { supervisor::share(Shared::Heap) }?;
         let (blocks, mappings, places, entries) = Default::default();
         let account =
             Account { state: self, table, live_bytes: 0, blocks, mappings, places, entries };
