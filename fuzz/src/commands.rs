@@ -60,7 +60,7 @@ fn print(report: &Report, root: &Path, is_narrowed: bool) {
         true => Selection { top: Some(2), filters: vec!["a".into()], ..Selection::default() },
         false => Selection { top: Some(20), ..Selection::default() },
     };
-    assert_harmless(&render::report(report, &selection));
+    assert_harmless(&render::report(report, &selection, root));
     assert_harmless(&render::summary(report, root));
 }
 

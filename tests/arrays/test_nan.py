@@ -76,6 +76,18 @@ def test_a_sparse_hit_prints_the_command_that_pins_it_down(narrowing):
     nan_hunts.a_sparse_hit_prints_the_command_that_pins_it_down(*narrowing)
 
 
+def test_the_summary_ends_with_one_next_command_and_the_report_has_the_others():
+    options = ("--check-nan", "--check-every", "17")
+    run = hunt(*options, mode="infinities", kernel=0, call=11, array=1, index=77)
+
+    def leads(text):
+        return [it.split(":")[0] for it in text.splitlines() if " wakeline " in it]
+
+    assert leads(run.result.stderr) == ["Full report", "To pin it down"]
+    assert run.result.stderr.splitlines()[-1].startswith("To pin it down: ")
+    assert leads(run.text()) == ["To pin it down", "The arrays"]
+
+
 def test_the_command_that_pins_it_down_passes_over_the_same_arrays():
     options = ("--check-nan", "--check-every", "17", "--arrays", "f*")
     run = hunt(*options, mode="infinities", kernel=0, call=11, array=1, index=77)

@@ -158,7 +158,7 @@ def other_threads_stand_still(program):
 
 def a_report_prints_the_command_that_captures(program, arguments, option):
     run = record(program, *arguments, options=[option])
-    run = follow(run.result.stderr, "To capture it for a replay:")
+    run = follow(run.text(), "To capture it for a replay:")
     assert [(it["kernel"], it["call"]) for it in run.process["captures"]] == [("flux", 4)]
     assert "To capture it" not in run.text()
 

@@ -350,7 +350,7 @@ proptest! {
         std::fs::write(&path, bytes).unwrap();
 
         let report = analyse(&script.recording).unwrap();
-        prop_assert!(!render::report(&report, &Selection::default()).is_empty());
+        prop_assert!(!render::report(&report, &Selection::default(), "run".as_ref()).is_empty());
         let process = &report.processes[0];
         prop_assert_eq!(process.rows.iter().map(|row| row.wall_ns).sum::<u64>(), process.wall_ns);
     }

@@ -7,7 +7,7 @@ use wakeline_format::text::{glob_for, next_command};
 
 use crate::arrays::captures::{capturable, command};
 use crate::report::{Kind, Process, Report};
-use crate::text::page::{BOLD, Page, brief};
+use crate::text::page::{BOLD, Page, Suggestion, brief};
 use crate::text::units::{bytes, count};
 
 const CALLS_SHOWN: usize = 4;
@@ -35,13 +35,13 @@ pub fn line(page: &mut Page, process: &Process) {
     }
 }
 
-pub fn pointer(page: &mut Page, report: &Report, recording: &Path) {
-    if report.processes.iter().flat_map(|it| &it.captures).any(|it| it.refusal.is_none()) {
-        page.command("To replay:   ", &next_command("replay", recording));
-    }
+pub fn replay(report: &Report, recording: &Path) -> Option<Suggestion> {
+    let has_one =
+        report.processes.iter().flat_map(|it| &it.captures).any(|it| it.refusal.is_none());
+    has_one.then(|| ("To replay:   ", next_command("replay", recording)))
 }
 
-pub fn next_step(page: &mut Page, report: &Report, process: &Process) {
+pub fn capture(report: &Report, process: &Process) -> Option<Suggestion> {
     let fault = process.gpu_fault.as_ref().and_then(|it| match &it.kernels[..] {
         [kernel] => Some((kernel, it.core.as_ref()?.calls?)),
         _ => None,
@@ -53,17 +53,13 @@ pub fn next_step(page: &mut Page, report: &Report, process: &Process) {
         .as_ref()
         .filter(|it| !it.is_from_elsewhere)
         .map(|it| (&it.kernel, [it.call; 2]));
-    if let Some((kernel, calls)) = overrun
+    let (kernel, calls) = overrun
         .or(nan)
         .or(fault)
-        .filter(|it| process.captures.is_empty() && capturable(process).any(|name| name == it.0))
-    {
-        let rank = process.rank.filter(|_| report.job.is_some());
-        page.command(
-            "To capture it for a replay: ",
-            &command(&shortest_name(process, kernel), calls, rank, &report.command),
-        );
-    }
+        .filter(|it| process.captures.is_empty() && capturable(process).any(|name| name == it.0))?;
+    let rank = process.rank.filter(|_| report.job.is_some());
+    let command = command(&shortest_name(process, kernel), calls, rank, &report.command);
+    Some(("To capture it for a replay: ", command))
 }
 
 /// A C++ function goes without its parameters, and its template's arguments, if no other row then matches.

@@ -5,7 +5,7 @@ use wakeline_format::text::shell_word;
 use wakeline_format::warning::Code;
 
 use crate::report::{GpuCore, GpuFault, Process, Report};
-use crate::text::page::{BAD, BOLD, DIM, Page, brief, shortened};
+use crate::text::page::{BAD, BOLD, DIM, Page, Suggestion, brief, shortened};
 use crate::text::units::count;
 
 const SUSPECTS_SHOWN: usize = 8;
@@ -73,18 +73,18 @@ fn from_core(page: &mut Page, fault: &GpuFault, core: &GpuCore) {
     page.line(DIM, "             --gpu-core has turned the fault into an abort.");
 }
 
-pub fn next_step(page: &mut Page, report: &Report, process: &Process) {
-    let opener = toolkit(process).and_then(|it| it.core_opener);
-    let Some((fault, [debugger, command])) = process.gpu_fault.as_ref().zip(opener) else { return };
-    let Some(core) = &fault.core else {
-        if report.warnings.iter().any(|it| it.is(Code::GpuCoreUnreadable)) {
-            return;
-        }
-        let command = format!("wakeline run --gpu-core -- {}", super::command(&report.command));
-        return page.command("For the kernel and its line: ", &command);
-    };
-    let target = format!("{command} {}", core.file);
-    page.command("The core dump: ", &format!("{debugger} -ex {}", shell_word(target.as_bytes())));
+pub fn get_core(report: &Report, process: &Process) -> Option<Suggestion> {
+    toolkit(process)?.core_opener?;
+    let was_tried = process.gpu_fault.as_ref()?.core.is_some()
+        || report.warnings.iter().any(|it| it.is(Code::GpuCoreUnreadable));
+    let command = format!("wakeline run --gpu-core -- {}", super::command(&report.command));
+    (!was_tried).then_some(("For the kernel and its line: ", command))
+}
+
+pub fn open_core(process: &Process) -> Option<Suggestion> {
+    let [debugger, command] = toolkit(process)?.core_opener?;
+    let target = format!("{command} {}", process.gpu_fault.as_ref()?.core.as_ref()?.file);
+    Some(("The core dump: ", format!("{debugger} -ex {}", shell_word(target.as_bytes()))))
 }
 
 fn toolkit(process: &Process) -> Option<&'static Toolkit> {

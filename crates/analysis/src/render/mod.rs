@@ -34,6 +34,7 @@ pub mod selection;
 pub mod stacks;
 mod steps;
 mod stretch;
+mod suggestions;
 mod time;
 
 use std::borrow::Borrow;
@@ -53,7 +54,7 @@ use crate::text::units::{self, counted};
 const WARNINGS_SHOWN: usize = 12;
 const FAILURES_SHOWN: usize = 3;
 
-pub fn report(report: &Report, selection: &Selection) -> String {
+pub fn report(report: &Report, selection: &Selection, recording: &Path) -> String {
     let mut page = Page::default();
     let processes = most_telling_first(report);
     let other_warnings = lead(&mut page, report, "");
@@ -96,14 +97,12 @@ pub fn report(report: &Report, selection: &Selection) -> String {
         overrun::of_process(&mut page, report, process);
         nonfinite::of_process(&mut page, report, process);
         ending::of_process(&mut page, process, Length::Full);
-        gpu_fault::next_step(&mut page, report, process);
-        overrun::next_step(&mut page, report, process);
-        capture::next_step(&mut page, report, process);
+        overrun::hint(&mut page, process);
+        suggestions::all(&mut page, report, process, (index == 0).then_some(recording));
         folding(&mut page, process);
         if index == 0 {
             baseline::failures(&mut page, report, process, FAILURES_SHOWN);
             ending::of_run(&mut page, report);
-            stacks::pointer(&mut page, report);
             warnings(&mut page, &other_warnings);
         }
         if index == 0 && report.job.is_none() {
@@ -184,22 +183,15 @@ pub fn summary(report: &Report, recording: &Path) -> String {
             nonfinite::of_process(&mut page, report, process);
         }
         ending::of_process(&mut page, process, Length::Brief);
+        overrun::hint(&mut page, process);
         baseline::failures(&mut page, report, process, 1);
         ending::of_run(&mut page, report);
         if !has_a_bug(process) {
             costs(&mut page, report, process);
         }
         warnings(&mut page, &other_warnings);
-        // The most useful comes last.
         page.command("Full report: ", &next_command("report", recording));
-        stacks::pointer(&mut page, report);
-        if report.processes.iter().any(|process| !process.dumps.is_empty()) {
-            page.command("The arrays:  ", &next_command("dump", recording));
-        }
-        gpu_fault::next_step(&mut page, report, process);
-        overrun::next_step(&mut page, report, process);
-        capture::next_step(&mut page, report, process);
-        capture::pointer(&mut page, report, recording);
+        suggestions::first(&mut page, report, process, recording);
     } else {
         lead(&mut page, report, "wakeline: ")
             .iter()

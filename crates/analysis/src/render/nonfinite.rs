@@ -1,9 +1,11 @@
 //! The first NaN or infinity: where it appeared, and how to pin it down.
 
+use wakeline_format::checks::NonFinite;
+
 use super::ending::path;
 use crate::report::precedence::earliest_nonfinite;
 use crate::report::{Process, Report};
-use crate::text::page::{BAD, BOLD, PLAIN, Page, brief};
+use crate::text::page::{BAD, BOLD, PLAIN, Page, Suggestion, brief};
 use crate::text::units::{cell, count, counted, time};
 
 pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
@@ -22,7 +24,7 @@ pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
         .rank
         .filter(|_| report.job.is_some())
         .map_or(String::new(), |rank| format!(" on rank {rank}"));
-    let skipped = found.ordinal.saturating_sub(found.clean_ordinal).saturating_sub(1);
+    let skipped = unchecked(found);
     let verb = if skipped == 0 && !found.is_from_elsewhere && !found.is_after_graph {
         "came"
     } else {
@@ -92,19 +94,23 @@ pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
             counted(skipped, "kernel")
         );
         page.paragraph(BOLD, "  Unchecked  ", &text);
-        let allowance = if found.allows_infinity { " --allow-inf" } else { "" };
-        let arrays = found
-            .array_globs
-            .iter()
-            .map(|glob| format!(" --arrays={}", super::command(std::slice::from_ref(glob))));
-        let others =
-            found.options.iter().map(|it| format!(" {}", super::command(std::slice::from_ref(it))));
-        let arrays: String = arrays.chain(others).collect();
-        let options =
-            format!("--check-nan=stop{allowance}{arrays} --check-from {}", found.clean_ordinal);
-        page.command(
-            "To pin it down: ",
-            &format!("wakeline run {options} -- {}", super::command(&report.command)),
-        );
     }
+}
+
+/// How many kernels ran between the last clean check and this one.
+fn unchecked(found: &NonFinite) -> u64 {
+    found.ordinal.saturating_sub(found.clean_ordinal).saturating_sub(1)
+}
+
+pub fn pin_down(report: &Report, process: &Process) -> Option<Suggestion> {
+    let found = process.first_nonfinite.as_ref().filter(|it| unchecked(it) > 0)?;
+    let word = |text| super::command(std::slice::from_ref(text));
+    let allowance = if found.allows_infinity { " --allow-inf" } else { "" };
+    let arrays = found.array_globs.iter().map(|glob| format!(" --arrays={}", word(glob)));
+    let others = found.options.iter().map(|it| format!(" {}", word(it)));
+    let arrays: String = arrays.chain(others).collect();
+    let options =
+        format!("--check-nan=stop{allowance}{arrays} --check-from {}", found.clean_ordinal);
+    let command = format!("wakeline run {options} -- {}", super::command(&report.command));
+    Some(("To pin it down: ", command))
 }

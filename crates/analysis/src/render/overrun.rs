@@ -4,7 +4,7 @@ use wakeline_format::checks::Overrun;
 
 use super::crash;
 use crate::report::{Process, Report};
-use crate::text::page::{BAD, BOLD, PLAIN, Page, brief};
+use crate::text::page::{BAD, BOLD, PLAIN, Page, Suggestion, brief};
 use crate::text::units::{count, counted};
 
 pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
@@ -61,14 +61,19 @@ fn distance(found: &Overrun) -> String {
     )
 }
 
-pub fn next_step(page: &mut Page, report: &Report, process: &Process) {
-    if process.bounds_checked || !crash::is_in_the_allocator(process) {
-        return;
-    }
+fn is_suspected(process: &Process) -> bool {
+    !process.bounds_checked && crash::is_in_the_allocator(process)
+}
+
+pub fn check_bounds(report: &Report, process: &Process) -> Option<Suggestion> {
     let command = format!("wakeline run --check-bounds -- {}", super::command(&report.command));
-    if process.sources.contains_key("kokkos") {
-        page.command("To find a write outside a View: ", &command);
-    } else {
+    (is_suspected(process) && process.sources.contains_key("kokkos"))
+        .then_some(("To find a write outside a View: ", command))
+}
+
+/// For a program that may have no array that we could check.
+pub fn hint(page: &mut Page, process: &Process) {
+    if is_suspected(process) && !process.sources.contains_key("kokkos") {
         page.line(PLAIN, "--check-bounds finds such a write to a Kokkos View, and -fsanitize=address to any block.");
     }
 }

@@ -7,7 +7,7 @@ use crate::report::job::Ranks;
 use crate::report::stacks::{Class, Frame, Reason, Snapshot, State, Thread};
 use crate::report::{End, Report};
 use crate::stacks::Detail;
-use crate::text::page::{BOLD, CAUTION, DIM, PLAIN, Page};
+use crate::text::page::{BOLD, CAUTION, DIM, PLAIN, Page, Suggestion};
 use crate::text::units::{count, counted, time};
 
 /// Of a longer stretch of libraries' frames, only the two ends are shown.
@@ -47,12 +47,9 @@ pub fn snapshots(snapshots: &[Snapshot], detail: Detail) -> String {
     page.finish()
 }
 
-/// The report's line, if there are stacks to be seen.
-pub(super) fn pointer(page: &mut Page, report: &Report) {
-    if let Some(kept) = &report.kept_stacks {
-        let option = if report.end == End::Running { " --kept" } else { "" };
-        page.command("The stacks:  ", &format!("{}{option}", kept.command));
-    }
+pub(super) fn show(report: &Report) -> Option<Suggestion> {
+    let option = if report.end == End::Running { " --kept" } else { "" };
+    Some(("The stacks:  ", format!("{}{option}", report.kept_stacks.as_ref()?.command)))
 }
 
 fn title(snapshot: &Snapshot) -> String {

@@ -31,6 +31,9 @@ pub fn widen_tables(columns: usize) {
     TABLE_WIDTH.fetch_max(columns, Relaxed);
 }
 
+/// What a command is for, and the command.
+pub type Suggestion = (&'static str, String);
+
 #[derive(Default)]
 pub struct Page(String);
 

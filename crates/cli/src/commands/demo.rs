@@ -62,7 +62,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         next.command("Record your own:  ", "wakeline run -- ./your-program");
         format!(
             "\n{}",
-            render::report(&report, &Selection { top: Some(DEFAULT_TOP), ..Selection::default() })
+            render::report(
+                &report,
+                &Selection { top: Some(DEFAULT_TOP), ..Selection::default() },
+                recording.root()
+            )
         )
     };
     output::print(&(story + &next.finish()))?;

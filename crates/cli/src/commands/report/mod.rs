@@ -88,7 +88,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Ok(report)
     };
     if arguments.follow {
-        follow(read, |report| render::report(report, &selection))?;
+        follow(read, |report| render::report(report, &selection, &arguments.recording))?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut report = read()?;
@@ -103,7 +103,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         output::print_json(&report)?;
     } else {
-        output::print(&render::report(&report, &selection))?;
+        output::print(&render::report(&report, &selection, &arguments.recording))?;
     }
     Ok(ExitCode::SUCCESS)
 }
