@@ -106,6 +106,7 @@ int main(int argc, char **argv) {
         wakeline_kernel_begin("sweep *");
         for (int which = 0; which < 3; ++which) store("store_sum", arrays[which], 0, 87, call);
         wakeline_kernel_end(), labelled("other", "store", 5, 0, call);
+        if (call == 3) CUDA(cuCtxSynchronize()); /* Or the last kernel may rightly be reported as unfinished. */
     }
     MODE("plain") for (int call = 1; call <= 3; ++call) {
         CUdeviceptr block;
