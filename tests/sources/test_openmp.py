@@ -206,7 +206,8 @@ def test_waits_on_dependences_may_nest():
 def test_waits_for_the_hosts_own_tasks_have_no_rows_and_are_no_work():
     run = record(program(), "host-tasks")
     assert run.row("OpenMP taskwait")["count"] == 1
-    assert at(run, "idle")["team"]["imbalance"] > 0.3
+    # One thread waits 280 ms for the other. Its share would depend on how fast the small tasks ran.
+    assert at(run, "idle")["team"]["barrier_wait_ns"] > 200_000_000
 
 
 def test_an_asynchronous_copy_is_named_for_its_caller_and_awaited():
