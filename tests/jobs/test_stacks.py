@@ -263,6 +263,17 @@ def test_a_job_in_which_one_rank_moves_has_not_hung_nor_has_a_program_that_compu
     assert not Path("other/stacks").exists()
 
 
+def test_a_program_that_computes_on_a_crowded_core_has_not_hung():
+    pinned = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
+    starved = (*RUN, "--hang-after", "1s", "--", *pinned, "nice", "-n", "19", build("stuck.c"))
+    # In one session, since the scheduler first shares a core out among sessions.
+    script = f'{" ".join(pinned)} sh -c "while :; do :; done" & "$@"; kill $!'
+    with running("sh", "-c", script, "sh", *starved):
+        before = said().count(HANG)
+        time.sleep(2.5)
+        assert said().count(HANG) == before
+
+
 def test_the_last_samples_stand_in_when_sigterm_reaches_the_program_first():
     with running(*RUN, "--", build("stuck.c")) as job:
         pid = ask_until(threads_are_in_place)["classes"][0]["threads"][0]["pid"]

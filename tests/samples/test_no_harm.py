@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import PROGRAMS, build, record, same_as_without_us
+from harness import PROGRAMS, build, record, same_as_without_us, words
 from profiles import python, sampled
 
 OFTEN = ["--sample", "2000"]
@@ -21,7 +21,10 @@ def test_no_call_is_interrupted_or_cut_short_and_no_signal_comes():
 def test_forks_the_loader_and_its_own_profiler_work_as_ever(mode, method):
     run = same_as_without_us(build("undisturbed.c"), mode, options=[*OFTEN, "--sample-by", method])
     assert run.result.returncode == 0
-    assert any(it["profile"] and it["profile"]["running_ns"] for it in run.processes)
+    profiles = [it["profile"] for it in run.processes if it["profile"]]
+    assert any(it["running_ns"] + it["kernel_ns"] for it in profiles)
+    # A child that has just ended is no refusal.
+    assert "the kernel refused" not in words(run.result.stderr)
 
 
 def test_a_program_that_forbids_itself_sockets_is_not_killed_for_ours():

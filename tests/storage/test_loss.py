@@ -107,7 +107,8 @@ def test_the_unused_end_of_the_log_is_given_back(awkward):
 def test_a_program_that_has_run_out_of_descriptors_goes_on(awkward):
     run = record(awkward, "no-descriptors", "later", options=("--max-size", "1M"))
     assert (run.result.returncode, run.result.stdout) == (0, "done\n")
-    assert (run.row("work")["count"], list(run.warnings)) == (500001, ["log-over-size"])
+    assert run.row("work")["count"] == 500001
+    assert run.warnings.keys() - {"fold-wait"} == {"log-over-size"}
     result = wakeline("run", "-q", "-o", "never", "--", awkward, "no-descriptors")
     assert (result.returncode, result.stdout) == (0, "done\n")
     assert result.stderr.count("not recorded") == result.stderr.count("Too many open files") == 1

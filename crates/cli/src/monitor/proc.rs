@@ -116,6 +116,24 @@ pub fn exists(pid: u32) -> bool {
     std::path::Path::new(&format!("/proc/{pid}")).exists()
 }
 
+/// A thread's, such as `R` if it runs or waits for a core.
+fn state(status: &str) -> Option<char> {
+    status.lines().find_map(|line| line.strip_prefix("State:"))?.trim_start().chars().next()
+}
+
+/// Also if it has not been reaped.
+pub fn has_ended(thread: u32) -> bool {
+    matches!(text(thread, "status").as_deref().and_then(state), None | Some('Z' | 'X'))
+}
+
+/// The threads that run or wait for a core, each with how often it has gone to sleep so far.
+pub fn awake_threads(pid: u32) -> impl Iterator<Item = (u32, u64)> {
+    threads(pid).into_iter().filter_map(move |id| {
+        let status = text(pid, &format!("task/{id}/status")).filter(|it| state(it) == Some('R'))?;
+        Some((id, field(&status, "voluntary_ctxt_switches:")?))
+    })
+}
+
 /// With the threads that have ended, and without its children.
 pub fn cpu_ns(pid: u32) -> Option<u64> {
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });

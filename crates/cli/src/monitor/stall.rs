@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use wakeline_format::folder::{ProcessFolder, Recording};
 use wakeline_format::identity::Identity;
 
@@ -25,6 +25,8 @@ pub struct Stall {
     is_remote: HashMap<String, bool>,
     logs: HashMap<String, LogTail>,
     usage: HashMap<Identity, Usage>,
+    /// Of the processes that had too little usage at the last look. See [`proc::awake_threads`].
+    awake: HashSet<(u32, u64)>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,8 +38,8 @@ struct Usage {
 
 impl Stall {
     pub fn new(whole: Option<Recording>) -> Self {
-        let (is_remote, logs, usage) = Default::default();
-        Self { whole, is_remote, logs, usage }
+        let (is_remote, logs, usage, awake) = Default::default();
+        Self { whole, is_remote, logs, usage, awake }
     }
 
     /// Since the last call, which was that long ago.
@@ -51,11 +53,13 @@ impl Stall {
         let mut has_moved = remote.iter().filter(|it| follow(it) == Some(true)).count() > 0;
         // Beside processes with events, a script that prints the GPUs' load must not hide a hang.
         let has_logs = !remote.is_empty() || processes.iter().any(|it| it.log_folder.is_some());
+        let mut without_events = Vec::new();
         for process in processes {
             let identity = &process.metadata.identity;
             let by_events = process.log_folder.as_ref().and_then(&mut follow);
             let Some(now) = Usage::of(identity.pid) else { continue };
             self.usage.insert(identity.clone(), now);
+            without_events.extend(by_events.is_none().then_some(identity.pid));
             has_moved |= by_events == Some(true)
                 || usage.get(identity).map_or(!has_logs, |before| {
                     let bytes =
@@ -66,7 +70,13 @@ impl Stall {
                         || !has_logs && now.written > before.written
                 });
         }
-        has_moved
+        has_moved || self.is_any_starved(&without_events)
+    }
+
+    /// On a crowded machine a thread that computes may get next to no time. But it never sleeps.
+    fn is_any_starved(&mut self, pids: &[u32]) -> bool {
+        let now = pids.iter().flat_map(|pid| proc::awake_threads(*pid)).collect();
+        !std::mem::replace(&mut self.awake, now).is_disjoint(&self.awake)
     }
 
     fn remote_folders(&mut self) -> Vec<ProcessFolder> {

@@ -211,8 +211,9 @@ impl Thread {
         });
         match taken {
             Ok(taken) => taken.into_iter().for_each(|it| owner.add(self.id, now, ns, it.0, it.1)),
-            // A main thread that has ended before the others is neither blocked nor running.
-            Err(_) if self.idle_looks > 0 => {}
+            // One that has ended, and has not been reaped, is neither blocked nor running. A main
+            // thread stays so until the others have ended.
+            Err(_) if self.idle_looks > 0 || proc::has_ended(self.id) => {}
             Err(why) => {
                 sampling.note_refusal(&why);
                 sampling.note_missed(ns);
