@@ -27,7 +27,8 @@ def test_python_and_native_frames_make_one_stack(version):
     # A generator, and a callback from the C library.
     assert total["steps"] >= 0.9 * total["größe"]
     assert total["sort_in_c"] >= total["ffi_call"] >= 0.85 * total["compare"] > 0
-    assert total["stacks"] > 0.7 * run.process["wall_ns"]
+    # Imports take seconds from a cold disk.
+    assert total["stacks"] > 0.7 * (run.process["wall_ns"] - total.get("_find_and_load", 0))
     assert "in_thread" in functions(run.process, "all_threads")
     assert total.get("_PyEval_EvalFrameDefault", 0) < 0.05 * run.process["wall_ns"]
     assert run.process["profile"]["cut_ns"] < 0.05 * run.process["wall_ns"]
