@@ -237,3 +237,10 @@ def test_the_summary_of_a_crash_fits_a_screen_and_ends_with_the_next_command():
     lines = run.result.stderr.splitlines()
     assert (len(lines) <= 24, "share" in run.result.stderr) == (True, False)
     assert lines[-1].endswith("wakeline dump run")
+
+
+def test_a_dump_with_no_arrays_is_not_the_next_command():
+    options = ["--dump", "--skip-arrays", "*"]
+    run = record(build_with_kokkos("kokkos_arrays.cpp"), "steps", "segv", options=options)
+    assert [it["arrays"] for it in run.process["dumps"]] == [0]
+    assert run.result.stderr.splitlines()[-1] == "Full report: wakeline report run"

@@ -12,13 +12,14 @@ use crate::text::page::{Page, Suggestion};
 /// The most useful first. Those that read the whole recording come only with its path.
 fn ranked(report: &Report, process: &Process, recording: Option<&Path>) -> Vec<Suggestion> {
     let with_the_nan = report.job.as_ref().and_then(|_| earliest_nonfinite(report));
-    let has_dumps = report.processes.iter().any(|it| !it.dumps.is_empty());
+    let mut dumps = report.processes.iter().flat_map(|it| &it.dumps);
+    let has_arrays = dumps.any(|it| it.arrays > 0 || it.missing > 0);
     let all = [
         recording.and_then(|it| capture::replay(report, it)),
         nonfinite::pin_down(report, with_the_nan.unwrap_or(process)),
         overrun::check_bounds(report, process),
         gpu_fault::get_core(report, process),
-        recording.filter(|_| has_dumps).map(|it| ("The arrays:  ", next_command("dump", it))),
+        recording.filter(|_| has_arrays).map(|it| ("The arrays:  ", next_command("dump", it))),
         capture::capture(report, process),
         gpu_fault::open_core(process),
         recording.and_then(|_| stacks::show(report)),
