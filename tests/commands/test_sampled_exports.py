@@ -1,6 +1,7 @@
 """pprof and folded stacks, read by outside readers, have the report's functions and times."""
 
 import json
+import shlex
 import sys
 from collections import Counter
 from pathlib import Path
@@ -122,6 +123,20 @@ def test_what_cannot_be_exported_is_refused_with_the_cure(form):
         refusal = wakeline("export", run, "--format", form, "-o", "out", *options)
         assert (refusal.returncode, cure in refusal.stderr) == (2, True), refusal.stderr
         assert not Path("out").exists()
+
+
+@in_each_format
+def test_a_program_that_was_never_sampled_is_told_from_its_launcher(form):
+    marked = shlex.join(map(str, program("solve")))
+    run = record("sh", "-c", f'"$@"; {marked}; :', "sh", *program())
+    # Whether a brief process gets a sample is chance, so its samples are taken away.
+    (folder,) = Path("run").glob(f"*-{run.process['pid']}*")
+    (folder / "samples.zst").unlink()
+    (folder / "summary.zst").unlink()
+    refusal = wakeline("export", "run", "--format", form, "-o", "out")
+    assert refusal.returncode == 2
+    assert "ended before its first sample. Record a longer run, or add --time cpu" in refusal.stderr
+    assert OWN_TIMES[form](export(form, "--time", "cpu"))["solve"] > 0
 
 
 def test_lost_samples_are_named():

@@ -38,7 +38,7 @@ GIVEN = {
     "docs/diff.md": f"{RECORD} before -- ./heat; for it in after main branch; do\n"
     "cp -r before $it; done",
     "docs/diverge.md": f"for it in cpu gpu; do {RECORD} $it --fingerprint -- ./heat 50 5; done",
-    "docs/export.md": f"{RECORD} RUN -- mpirun -n 8 sh -c './heat 50 5; sleep 1.5; ./heat 50 5'",
+    "docs/export.md": f"{RECORD} RUN -- mpirun -n 8 sh -c './heat; sleep 1.5; ./heat'",
     "docs/openmp.md": f"{RECORD} RUN -- ./heat",
     "docs/stretches.md": f"{RECORD} RUN -- ./heat; cp -r RUN before; cp -r RUN after",
     "docs/python.md": f"echo '{SOLVER}' > solver.py",

@@ -194,7 +194,10 @@ fn samples_of<'a>(
     let cpu = Sampled::of(index, report, sampled::Time::Processor);
     match (time.unwrap_or(Time::Wall), wall, cpu) {
         (Time::Wall, Some(samples), _) | (Time::Cpu, _, Some(samples)) => Ok(samples),
-        (Time::Wall, None, Some(_)) => bail!("only other threads were sampled. Add --time cpu"),
+        (Time::Wall, None, Some(_)) => bail!(
+            "the program ended before its first sample. Record a longer run, or add --time cpu \
+             for the samples of its launcher and other threads"
+        ),
         (Time::Cpu, Some(_), None) => {
             bail!("no thread was sampled on a processor. Leave out --time")
         }
