@@ -1,5 +1,7 @@
 """Python's frames among native ones, and its failures, with no import of ours."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import PROGRAMS, marked_lines, record, same_as_without_us, words
@@ -81,6 +83,17 @@ def test_frames_that_come_and_go_give_whole_stacks_or_say_that_they_are_cut(vers
     process = record(python(version), SCRIPT, "churn", options=["--sample", "1000"]).process
     total = {name: it["total_ns"] for name, it in functions(process).items()}
     assert total["churn"] + process["profile"]["cut_ns"] >= 0.97 * total["descend"]
+
+
+def test_a_librarys_lines_are_listed_only_if_they_have_most_of_the_time():
+    def files(own_seconds, librarys_seconds):
+        at_exit = f"atexit.register(threading.Event().wait, {librarys_seconds})"
+        script = f"import atexit, threading, time; {at_exit}; time.sleep({own_seconds})"
+        process = record(python("3.12"), "-c", script, options=["--force"]).process
+        return {Path(it["location"]).name.split(":")[0] for it in process["profile"]["lines"]}
+
+    assert files(3, 0.3) == {"<string>"}
+    assert files(0.3, 1) >= {"<string>", "threading.py"}
 
 
 def test_a_harmless_exit_that_was_caught_is_not_blamed_for_a_later_failure():

@@ -89,6 +89,7 @@ pub fn put_on(process: &mut Process, stacks: &Stacks, sampled: &mut Sampled) -> 
         row.sampled = shares.largest(stacks, SHARES_KEPT);
         row.sampled.iter_mut().for_each(|share| share.ns = part(time, share.ns, sampled_ns));
     }
+    lines.prefer_users(stacks);
     (profile.lines, profile.gpu_idle) =
         (lines.largest(stacks, LINES_KEPT), idle.largest(stacks, SHARES_KEPT));
     (profile.functions, profile.all_threads) = (followed.largest(), all.largest());
@@ -136,6 +137,15 @@ impl Shares {
     fn add(&mut self, place: Option<u32>, ns: u64) {
         place.into_iter().for_each(|place| *self.places.entry(place).or_default() += ns);
         self.ns += ns;
+    }
+
+    /// Libraries' lines stay if they have most of the time, as when an installed package is the program.
+    fn prefer_users(&mut self, stacks: &Stacks) {
+        let is_users = |place: &u32| stacks.place(*place).is_users_line();
+        let users: u64 = self.places.iter().filter(|it| is_users(it.0)).map(|it| it.1).sum();
+        if users >= self.places.values().sum::<u64>() / 2 {
+            self.places.retain(|place, _| is_users(place));
+        }
     }
 
     fn largest(self, stacks: &Stacks, count: usize) -> Vec<Share> {
