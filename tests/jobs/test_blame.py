@@ -65,7 +65,8 @@ def running(command, env=()):
         finally:
             if started.poll() is None:
                 for process in psutil.Process(started.pid).children(recursive=True):
-                    process.kill()
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.kill()
                 started.kill()
 
 
@@ -196,7 +197,8 @@ def test_an_exception_comes_first_while_the_job_hangs_and_after(mpi, side, prelu
         assert_opens_with_the_exception(run)
         if end == "terminate":
             started.terminate()
-            started.wait(60)
+            # With a rank in MPI_Finalize, Open MPI's launcher may hang after its ranks have gone.
+            ended()
     assert_opens_with_the_exception(ended())
 
 
