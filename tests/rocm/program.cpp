@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 
+#include <chrono>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -62,6 +63,7 @@ int main(int argc, char** argv) {
         hipMalloc(&block, 3000); // @little
         return hipMalloc(&block, 1ull << 40) == hipErrorOutOfMemory; // @greedy
     }
+    // With a second argument, it says when each of its first three waits begins.
     MODE("work") {
         void* array;
         hipStream_t side;
@@ -70,11 +72,17 @@ int main(int argc, char** argv) {
         hipMemcpy(array, host, sizeof host, hipMemcpyHostToDevice);
         const uint64_t range = roctx("roctxRangeStartA", "all of it");
         roctx("roctxRangePushA", "step"), roctx("roctxMarkA", "tick");
+        const auto start = std::chrono::steady_clock::now();
+        const auto say_when = [&] {
+            const std::chrono::duration<double, std::milli> since = std::chrono::steady_clock::now() - start;
+            if (argc > 2) SAY("%f", since.count());
+        };
         launch("beside", 400, side);
         launch("_Z7stencilPd", 100), hipEventRecord((hipEvent_t)&event, nullptr);
         wakeline_kernel_begin("labelled"), launch("inner", 100), wakeline_kernel_end();
         roctx("roctxRangePop", nullptr);
-        hipEventSynchronize((hipEvent_t)&event), hipStreamSynchronize(nullptr);
+        say_when(), hipEventSynchronize((hipEvent_t)&event);
+        say_when(), hipStreamSynchronize(nullptr), say_when();
         hipMemcpyAsync(host, array, 800, hipMemcpyDeviceToHost, side), hipStreamSynchronize(side);
         hipGraphLaunch(nullptr, nullptr), hipGraphLaunch(nullptr, nullptr);
         hipSetDevice(3), launch("elsewhere", 1), hipDeviceSynchronize(), hipFree(array);

@@ -72,11 +72,14 @@ def test_capture_says_that_it_is_not_available(program):
 
 
 def test_a_wait_awaits_only_its_own_stream_although_they_share_a_queue(program):
-    run = record(program, "work")
+    run = record(program, "work", "waits")
     exposed = [
         run.row(name)["exposed_ns"] / MS for name in ["stencil(double*)", "labelled", "beside"]
     ]
-    assert exposed == pytest.approx([100, 100, 200], abs=45)
+    # A thread that wakes late begins its next wait late.
+    begins, ends = map(float, run.result.stdout.split()[:3]), [100, 200, 400]
+    waited = [max(end - begin, 0) for begin, end in zip(begins, ends, strict=True)]
+    assert exposed == pytest.approx(waited, abs=45)
 
 
 def test_a_kill_keeps_what_had_been_fetched(program):

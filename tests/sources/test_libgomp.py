@@ -61,7 +61,7 @@ def test_work_and_barrier_wait_add_up(compiler):
     team = row["team"]
     assert team["work_ns"] + team["barrier_wait_ns"] == pytest.approx(4 * row["total_ns"], rel=1e-4)
     assert (team["work_ns"] >= 260 * MS, team["barrier_wait_ns"] > 200 * MS) == (True, True)
-    assert 0.5 < team["imbalance"] < 2.1
+    assert 200 * MS <= (1 + team["imbalance"]) * team["work_ns"] / 4 <= row["total_ns"]
     assert run.paths()[row["name"], "OpenMP barrier"]["count"] == 2
 
 

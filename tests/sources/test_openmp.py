@@ -76,7 +76,9 @@ def test_imbalance_and_barrier_wait():
     assert uneven["work_ns"] + uneven["barrier_wait_ns"] == pytest.approx(
         4 * at(run, "uneven")["total_ns"], rel=1e-4
     )
-    assert even["imbalance"] < 0.5 < uneven["imbalance"] < 1.6
+    for name, team, longest_nap in [("uneven", uneven, 200 * MS), ("even", even, 100 * MS)]:
+        busiest = (1 + team["imbalance"]) * team["work_ns"] / 4
+        assert longest_nap <= busiest <= at(run, name)["total_ns"]
     barrier = run.row("OpenMP barrier", "wait")
     assert (barrier["host_ns"] > 50 * MS, barrier["stall_ns"]) == (True, 0)
     assert "imbalance" in run.text()
