@@ -31,6 +31,13 @@ APART void *mapped(size_t size) {
 }
 APART void *temporary(size_t size) { return last = malloc(size); } // @temporary
 
+// As on a busy machine, where the supervisor must wait for a core.
+static std::thread delay_the_supervisor() {
+    std::thread delay([] { kill(getppid(), SIGSTOP), usleep(200000), kill(getppid(), SIGCONT); });
+    usleep(50000);
+    return delay;
+}
+
 // Prints what each function holds at the peak. Only `small` and 24 MiB of `mapped` are left at the end.
 static void mixed(int seed) {
     std::mt19937 random(seed);
@@ -77,7 +84,9 @@ static void together() {
 
 int main(int count, char **arguments) {
     std::string mode = arguments[1];
+    std::thread delay = getenv("DELAY") ? delay_the_supervisor() : std::thread();
     if (mode == "mixed") mixed(atoi(arguments[2]));
+    if (delay.joinable()) delay.join();
     if (mode == "together") together();
     if (mode == "grow")
         for (int i = 0; i < 6; i++) {

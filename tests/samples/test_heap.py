@@ -22,9 +22,13 @@ def held(holders):
 
 
 @pytest.mark.parametrize(("seed", "allocator"), list(enumerate(ALLOCATORS)))
-@pytest.mark.parametrize("end", ["exit", "kill"])
-def test_each_line_is_within_a_tenth_of_its_exact_count(seed, allocator, end):
-    env = {"LD_PRELOAD": ALLOCATORS[allocator]}
+@pytest.mark.parametrize(
+    ("end", "delay"),
+    [("exit", {}), ("kill", {}), ("exit", {"DELAY": "1"})],
+    ids=["exit", "kill", "late"],
+)
+def test_each_line_is_within_a_tenth_of_its_exact_count(seed, allocator, end, delay):
+    env = {"LD_PRELOAD": ALLOCATORS[allocator], **delay}
     run = record(program(), "mixed", str(seed), end, options=["--heap"], env=env)
     printed = run.result.stdout.split()
     exact = dict(zip(printed[::2], map(int, printed[1::2]), strict=True))

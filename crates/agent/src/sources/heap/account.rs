@@ -30,7 +30,8 @@ pub struct State {
     /// Locked while the account is being opened.
     is_asked_for: Mutex<bool>,
     pub peak_bytes: AtomicU64,
-    /// The time that the program has waited for stacks.
+    /// How often the program has waited for a stack, and for how long in all.
+    pub waits: AtomicU64,
     pub waited_ns: AtomicU64,
     /// How many sampled blocks have each hash, so that a `free` seldom has to look further.
     filter: [AtomicU8; FILTER],
@@ -109,6 +110,7 @@ impl State {
 
     fn ask(&self, position: usize) -> Option<Place> {
         let (start, place) = (monotonic_ns(), Place::ask(position, DEPTH, Purpose::Allocation));
+        self.waits.fetch_add(1, Relaxed);
         self.waited_ns.fetch_add(monotonic_ns().saturating_sub(start), Relaxed);
         place
     }

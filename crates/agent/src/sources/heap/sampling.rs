@@ -60,9 +60,12 @@ fn next_interval(state: &State) -> usize {
     const GRANT_NS: u64 = 20_000_000;
     const SHARE: u64 = 50;
     const NS_FOR_A_DOUBLING: u64 = 2_000_000;
+    /// With so few, a long wait means a busy machine, and a longer interval would save nothing.
+    const FEW_STACKS: u64 = 32;
+    let has_many_stacks = state.waits.load(Relaxed) > FEW_STACKS;
     let waited = state.waited_ns.load(Relaxed).saturating_sub(GRANT_NS);
     let age = || monotonic_ns().saturating_sub(start::get().counter.monotonic_ns);
-    let debt = if waited > 0 && supervisor::may_be_listening() {
+    let debt = if has_many_stacks && waited > 0 && supervisor::may_be_listening() {
         waited.saturating_sub(age() / SHARE)
     } else {
         0
