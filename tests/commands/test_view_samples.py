@@ -70,12 +70,12 @@ int main(int argc, char **argv) {
 }
 """
 SCRIPT = """
-import time
+import time; start = time.monotonic()
 def crunch():
     end = time.process_time() + 0.6
     while time.process_time() < end: sum(i * i for i in range(20000))
 def nap():
-    time.sleep(1)
+    time.sleep(max(1, time.monotonic() - start))  # A large share, also on a crowded machine.
 crunch()
 nap()
 """
