@@ -19,8 +19,12 @@
 
 #include "modes.h"
 
-static volatile long ticks, sink;
-static void tick(int signal) { ticks += signal == SIGPROF; }
+static volatile long ticks, strays, sink;
+
+/* Only the program's own interval timer sends SI_KERNEL. */
+static void tick(int signal, siginfo_t *info, void *context) {
+    ++*(info->si_code == SI_KERNEL ? &ticks : &strays);
+}
 
 static int has_time(void) {
     static _Thread_local struct timespec start;
@@ -75,10 +79,13 @@ int main(int argc, char **argv) {
         pthread_join(other, NULL), SAY("all forked");
     }
     MODE("own-profiler") {
-        signal(SIGPROF, tick);
-        setitimer(ITIMER_PROF, &(struct itimerval){{0, 10000}, {0, 10000}}, NULL);
-        while (ticks < 40) ++sink;
-        SAY("40 ticks took their time: %d", clock() > CLOCKS_PER_SEC * 0.35);
+        struct itimerval timer = {{0, 10000}, {0, 10000}};
+        sigaction(SIGPROF, &(struct sigaction){.sa_sigaction = tick, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
+        setitimer(ITIMER_PROF, &timer, NULL);
+        while (ticks < 40 && strays == 0) ++sink;
+        getitimer(ITIMER_PROF, &timer);
+        CHECK(strays == 0 && timer.it_interval.tv_usec == 10000);
+        SAY("40 ticks, all from its own timer");
     }
     MODE("sandboxed") {
         filter(SYS_socket, SECCOMP_RET_KILL_PROCESS);
