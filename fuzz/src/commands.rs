@@ -7,10 +7,12 @@ use wakeline_analysis::arrays::slice::Slice;
 use wakeline_analysis::arrays::values::Reader;
 use wakeline_analysis::diff::gates::Limits;
 use wakeline_analysis::diff::{Diff, Options};
-use wakeline_analysis::export::{chrome, csv, geopm, hatchet, parquet, perfetto};
+use wakeline_analysis::export::sampled::{Sampled, Time};
+use wakeline_analysis::export::{chrome, csv, folded, geopm, hatchet, parquet, perfetto, pprof};
 use wakeline_analysis::render::selection::Selection;
 use wakeline_analysis::report::Report;
 use wakeline_analysis::scaling::{Run, Scaling, Study};
+use wakeline_analysis::stacks::{self, Detail};
 use wakeline_analysis::timeline::Timeline;
 use wakeline_analysis::{ProcessIndex, Scope, Window, arrays, render, view};
 use wakeline_format::element::Order;
@@ -30,12 +32,14 @@ pub fn run(
 ) -> Option<Report> {
     let report = index(root).map(|index| {
         let (command, is_varied) = (choice % 16, choice & 16 != 0);
-        let report = index.analyse(Scope { is_for_text: command < 4, ..Scope::default() });
+        let report = index.analyse(Scope { is_for_text: command < 2, ..Scope::default() });
         let wall = report.processes.first().map_or(0, |process| process.wall_ns);
         let window = if is_varied { wall / 3..=wall / 2 } else { 0..=u64::MAX };
         let timeline = Timeline { index: &index, report: &report, window, progress: &|_, _| () };
         match command {
-            0..4 => print(&report, root, is_varied),
+            0 | 1 => print(&report, root, is_varied),
+            2 => kept_stacks(&index, is_varied),
+            3 => export_samples(&index, &report, is_varied),
             4 => _ = view::write(&timeline, "run", None, &mut sink()),
             5 => _ = perfetto::write(&timeline, &mut sink()),
             6 => _ = chrome::write(&timeline, &mut sink()),
@@ -62,6 +66,18 @@ fn print(report: &Report, root: &Path, is_narrowed: bool) {
     };
     assert_harmless(&render::report(report, &selection, root));
     assert_harmless(&render::summary(report, root));
+}
+
+fn kept_stacks(index: &ProcessIndex, is_whole: bool) {
+    let detail = if is_whole { Detail::Whole } else { Detail::Merged };
+    assert_harmless(&render::stacks::snapshots(&stacks::kept(index, detail), detail));
+}
+
+fn export_samples(index: &ProcessIndex, report: &Report, is_of_processor: bool) {
+    let time = if is_of_processor { Time::Processor } else { Time::Wall };
+    if let Some(mut samples) = Sampled::of(index, report, time) {
+        let _ = (pprof::write(&mut samples, &mut sink()), folded::write(&mut samples, &mut sink()));
+    }
 }
 
 fn stretch(index: &ProcessIndex, root: &Path, wall_ns: u64, is_steady: bool) {

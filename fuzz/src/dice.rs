@@ -15,7 +15,9 @@ const TEXTS: &[&str] = &[
     "../../../outside/T.npy", "../../../outside", "..", "/", "\x1b]0;title\x07", "\n", "\u{9b}2J",
     "漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字", "❤\u{fe0f}\u{200d}لا\u{301}",
     "float128", "bfloat16", "complex64", "uint8", "F", "snapshot", "section", "mpi", "for", "span",
-    "running", "signal", "gpu",
+    "running", "signal", "gpu", "MPI_Init", "MPI_Win_fence", "MPI_File_write", "MPI_Bcast", "exit",
+    "/libc.so.6", "/libgomp.so.1", "/libpython3.so", "/libwakeline.so", "/libcuda.so.1", "/libopenblas.so",
+    "Kokkos::parallel_for", "main::lambda", "<module>", "/a/site-packages/b/c.py", "/a1/out.007.h5",
 ];
 
 impl<'a> Dice<'a> {
@@ -52,6 +54,10 @@ impl<'a> Dice<'a> {
             power @ 192..255 => u64::MAX >> (power - 192),
             255 => u64::from_le_bytes([(); 8].map(|()| self.byte())),
         }
+    }
+
+    pub fn numbers<const N: usize>(&mut self) -> [u64; N] {
+        [(); N].map(|()| self.number())
     }
 
     pub fn real(&mut self) -> f64 {

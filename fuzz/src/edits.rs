@@ -35,11 +35,13 @@ fn spoil_within(path: &Path, bytes: &mut Vec<u8>, dice: &mut Dice) {
     let spoilt = match path.extension().and_then(|it| it.to_str()) {
         Some("json") => spoil_json(bytes, dice),
         Some("jsonl") => spoil_line(bytes, dice),
-        Some("zst") if path.ends_with("summary.zst") => spoil_summary(bytes, dice),
-        Some("zst") => zstd::decode_all(&bytes[..]).ok().map(|mut log| {
-            spoil_bytes(&mut log, dice);
-            packed(&log)
-        }),
+        Some("zst") if path.ends_with("events.log.zst") => {
+            zstd::decode_all(&bytes[..]).ok().map(|mut log| {
+                spoil_bytes(&mut log, dice);
+                packed(&log)
+            })
+        }
+        Some("zst") => spoil_message_pack(bytes, dice),
         _ => None,
     };
     match spoilt {
@@ -83,20 +85,28 @@ fn spoil_line(text: &[u8], dice: &mut Dice) -> Option<Vec<u8>> {
     Some(lines.join(&b'\n'))
 }
 
-fn spoil_summary(mut bytes: &[u8], dice: &mut Dice) -> Option<Vec<u8>> {
+/// A summary, samples or kept stacks: compressed frames with a value in each.
+fn spoil_message_pack(mut bytes: &[u8], dice: &mut Dice) -> Option<Vec<u8>> {
     let mut parts = Vec::new();
     while !bytes.is_empty() {
         let frame = bytes.split_off(..zstd::zstd_safe::find_frame_compressed_size(bytes).ok()?)?;
-        parts.push(rmpv::decode::read_value(&mut &zstd::decode_all(frame).ok()?[..]).ok()?);
+        parts.push(zstd::decode_all(frame).ok()?);
     }
-    let mut all = Value::Array(parts);
-    spoil_tree(&mut all, dice);
-    let frame = |part: &Value| {
-        let mut plain = Vec::new();
-        rmpv::encode::write_value(&mut plain, part).unwrap();
-        zstd::bulk::compress(&plain, 1).unwrap()
-    };
-    Some(all.as_array()?.iter().flat_map(frame).collect())
+    if dice.one_in(8) {
+        let at = dice.below(parts.len());
+        spoil_bytes(parts.get_mut(at)?, dice);
+    } else {
+        let values = parts.iter().map(|part| rmpv::decode::read_value(&mut &part[..]).ok());
+        let mut all = Value::Array(values.collect::<Option<_>>()?);
+        spoil_tree(&mut all, dice);
+        let plain = |part: &Value| {
+            let mut plain = Vec::new();
+            rmpv::encode::write_value(&mut plain, part).unwrap();
+            plain
+        };
+        parts = all.as_array()?.iter().map(plain).collect();
+    }
+    Some(parts.iter().flat_map(|part| zstd::bulk::compress(part, 1).unwrap()).collect())
 }
 
 fn spoil_tree(root: &mut Value, dice: &mut Dice) {

@@ -5,5 +5,7 @@ pub mod compaction;
 pub mod dice;
 pub mod edits;
 pub mod faults;
+pub mod sampling;
 pub mod script;
+pub mod side_files;
 pub mod stage;

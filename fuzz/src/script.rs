@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use wakeline_format::clock::{ClockPair, Ticks};
 use wakeline_format::log::record::*;
-use wakeline_format::log::{Header, Role, SiteId};
+use wakeline_format::log::{Header, Lane, Role, SiteId};
+use wakeline_format::onset::Onset;
 use zerocopy::IntoBytes;
 
 use crate::dice::Dice;
+use crate::sampling;
+use crate::side_files::SideFiles;
 use crate::stage::{Entry, Files};
 
 pub const START: u64 = 1 << 32;
@@ -16,6 +19,16 @@ const PAGE: usize = 4096;
 const MOST_STEPS: usize = 3000;
 /// Site `n` starts out as of kind `n`, and its spans are in this lane.
 const LANES: [u8; 21] = [8, 7, 3, 3, 3, 4, 5, 9, 10, 15, 6, 6, 6, 6, 8, 8, 11, 12, 12, 13, 14];
+/// The sites after those are calls that ranks communicate by. Each has its kind and its lane.
+const CALLS: [(&str, u32, u8); 7] = [
+    ("MPI_Sendrecv", 20, 14),
+    ("MPI_Waitall", 20, 14),
+    ("MPI_Allreduce", 20, 14),
+    ("MPI_Test", 20, 14),
+    ("MPI_Finalize", 20, 14),
+    ("MPI_Pcontrol", 1, 16),
+    ("ncclAllReduce", 1, 17),
+];
 
 /// One process's log, and its other files.
 pub struct Script<'a> {
@@ -26,9 +39,7 @@ pub struct Script<'a> {
     /// By stream: its role, its chunks and its time.
     streams: BTreeMap<u32, (Role, Vec<Vec<u8>>, u64)>,
     header: Header,
-    samples: Vec<Value>,
-    metadata: Value,
-    trace: Option<Value>,
+    side: SideFiles,
 }
 
 /// A value for a record's field.
@@ -52,10 +63,11 @@ macro_rules! roll {
 
 fields! {
     u16 = |it| it.dice.number() as u16;
+    i32 = |it| it.dice.number() as i32;
     u32 = |it| it.dice.number() as u32;
     u64 = |it| it.dice.number();
     SiteId = |it| SiteId(match it.dice.byte() {
-        known @ ..240 => u32::from(known % 24),
+        known @ ..240 => u32::from(known % 30),
         _ => Field::roll(it),
     });
     Ticks = |it| Ticks(match it.dice.byte() {
@@ -89,17 +101,16 @@ pub fn recording(scripts: &[&[u8]]) -> Files {
     });
     let mut files = Files::from([("wakeline.json".into(), Entry::Plain(run.to_string().into()))]);
     for (script, rank) in scripts.iter().zip(0..) {
-        let mut script = Script::new(script, rank);
+        let mut script = Script::new(script, rank, scripts.len() as u32);
         script.play();
-        files.extend(script.finish(rank).map(|(path, it)| (path.into(), Entry::Plain(it))));
+        files.extend(script.finish().map(|(path, it)| (path.into(), Entry::Plain(it))));
     }
     files
 }
 
 impl<'a> Script<'a> {
-    fn new(bytes: &'a [u8], rank: u32) -> Self {
+    fn new(bytes: &'a [u8], rank: u32, ranks: u32) -> Self {
         let start = ClockPair { ticks: Ticks(START), monotonic_ns: START };
-        let gpu = json!({"vendor": "nvidia", "uuid": "a", "name": "b", "visible": true});
         let mut script = Self {
             dice: Dice(bytes),
             now: START,
@@ -113,12 +124,7 @@ impl<'a> Script<'a> {
                 start,
                 ..Header::default()
             },
-            samples: Vec::new(),
-            metadata: json!({
-                "format": 1, "command": ["a"], "host": format!("h{rank}"), "pid": 10, "boot_id": "b",
-                "rank": rank, "versions": {"wakeline": "0"}, "devices": [gpu],
-            }),
-            trace: None,
+            side: SideFiles::new(rank, ranks, START),
         };
         for kind in 0..LANES.len() as u32 {
             let text = if kind == 5 { "b\0Cuda\0a\0Host".into() } else { format!("a{kind}") };
@@ -127,6 +133,16 @@ impl<'a> Script<'a> {
                 Site { id: SiteId(kind), kind, context: 0 },
                 Some(text.as_ref()),
             );
+        }
+        for ((name, kind, _), id) in CALLS.into_iter().zip(LANES.len() as u32..) {
+            script.put(
+                Role::Catalog,
+                Site { id: SiteId(id), kind, context: 0 },
+                Some(name.as_ref()),
+            );
+        }
+        if ranks > 1 {
+            script.put(Role::Thread, Communicator { id: Communicator::WORLD, size: ranks }, None);
         }
         script
     }
@@ -148,22 +164,30 @@ impl<'a> Script<'a> {
             }};
         }
         match self.dice.byte() {
-            step @ 0..42 => self.begin(usize::from(step) % LANES.len()),
-            step @ 42..84 => self.edge(LANES[usize::from(step) % LANES.len()].into()),
+            step @ 0..21 => self.begin(step.into(), LANES[usize::from(step)]),
+            step @ 21..42 => self.end(LANES[usize::from(step) % LANES.len()]),
+            42..52 => self.span(),
+            52..66 => self.communicate(),
+            66..82 => sampling::step(self.side.samples(), self.thread, self.now, &mut self.dice),
+            82 => self.side.keep_stacks(&mut self.dice),
+            83 => self.side.fail_a_check(self.now, &mut self.dice),
             step @ 84..116 => self.now = self.now.wrapping_add(1 << (step - 84)),
             116 => self.now = Ticks::roll(self).0,
             step @ 117..123 => self.thread = 10 + u32::from(step % 3),
             123..127 => self.repeat(),
             127..131 => self.open_chunks(),
-            131..135 => self.sample(),
+            131..135 => {
+                let Ticks(time) = Field::roll(self);
+                self.side.read_a_sensor(time, &mut self.dice);
+            }
             135 => self.change_header(),
-            136 => self.crash(),
+            136 => self.side.crash(&mut self.dice),
             137 => {
                 let length = self.dice.below(32);
                 let words = [self.dice.bytes(length), &[0; 4]].concat();
                 self.chunk(Role::Thread).extend(&words[..words.len() / 4 * 4]);
             }
-            step => match step % 37 {
+            step => match step % 55 {
                 0 => put!(Thread, Time time clock),
                 1 => put!(Thread, Stopped time),
                 2 => put!(Thread, Closed),
@@ -216,6 +240,28 @@ impl<'a> Script<'a> {
                 31 => put!(Device, Untimed site correlation context queue),
                 32 => put!(Device, Clocked operation),
                 33 => put!(Device, CountedLate counted site reserved),
+                34 => put!(Thread, WideBegin time site lane),
+                35 => put!(Thread, WideEnd time lane reserved),
+                36 => {
+                    let parts = [(); 3].map(|()| self.dice.text()).join(&0);
+                    let number = self.dice.byte().into();
+                    self.put(Role::Catalog, Noted { number }, Some(&parts));
+                }
+                37 => put!(Catalog, CalledFrom site stack),
+                38 => put!(Thread, Envelope communicator peer tag role),
+                39 => put!(Thread, Posted bytes request form),
+                40 => self.requests(),
+                41 => put!(Thread, Matched request peer tag),
+                42 => put!(Thread, Collective communicator root),
+                43 => put!(Thread, Communicator id size),
+                44 => put!(Thread, Caller stack),
+                45 => put!(Memory, AllocationFailed time bytes site reserved),
+                46 => put!(Checks, Incoming array is_pending),
+                47 => put!(Thread, InContext context),
+                48 => put!(Catalog, Reaches row array),
+                49 => put!(Thread, Numbered number unseen context queue stack),
+                50 => put!(Thread, Drained number context queue),
+                51 => put!(Device, Estimated operation error),
                 _ => {
                     let operation = Operation::roll(self);
                     self.put(Role::Device, operation, None);
@@ -238,10 +284,56 @@ impl<'a> Script<'a> {
         self.dice = rest;
     }
 
-    fn begin(&mut self, site: usize) {
+    /// A whole span, with one step and some time in it.
+    fn span(&mut self) {
+        let site = self.dice.below(LANES.len());
+        self.begin(site as u32, LANES[site]);
+        self.step();
+        self.now = self.now.wrapping_add(1 << self.dice.below(32));
+        self.end(LANES[site]);
+    }
+
+    /// A call as the agent logs it, which may never return.
+    fn communicate(&mut self) {
+        let call = self.dice.below(CALLS.len());
+        self.begin((LANES.len() + call) as u32, CALLS[call].2);
+        let [communicator, peer, tag, role] = [2, 4, 2, 2].map(|it| self.dice.below(it) as u32);
+        match call {
+            0 => {
+                self.put(Role::Thread, Envelope { communicator, peer, tag: tag as i32, role }, None)
+            }
+            1 | 3 => self.requests(),
+            _ => self.put(Role::Thread, Collective { communicator, root: peer }, None),
+        }
+        if self.dice.one_in(4) {
+            return;
+        }
+        let posted = roll!(self, Posted bytes request form);
+        self.put(Role::Thread, posted, None);
+        self.now = self.now.wrapping_add(1 << self.dice.below(32));
+        self.end(CALLS[call].2);
+    }
+
+    fn requests(&mut self) {
+        let (record, numbers) = (roll!(self, Requests step), <[u32; 2]>::roll(self));
+        self.put(Role::Thread, record, Some(numbers.as_bytes()));
+    }
+
+    fn begin(&mut self, site: u32, lane: u8) {
+        if usize::from(lane) >= Lane::PACKED {
+            let record = WideBegin { time: Ticks(self.now), site: SiteId(site), lane: lane.into() };
+            return self.put(Role::Thread, record, None);
+        }
         self.edge(2);
-        let word = (site as u32) << 4 | u32::from(LANES[site]);
-        self.chunk(Role::Thread).extend(word.as_bytes());
+        self.chunk(Role::Thread).extend((site << 4 | u32::from(lane)).as_bytes());
+    }
+
+    fn end(&mut self, lane: u8) {
+        if usize::from(lane) >= Lane::PACKED {
+            let record = WideEnd { time: Ticks(self.now), lane: lane.into(), reserved: 0 };
+            return self.put(Role::Thread, record, None);
+        }
+        self.edge(lane.into());
     }
 
     /// The first word of a begin or an end.
@@ -286,27 +378,16 @@ impl<'a> Script<'a> {
         }
     }
 
-    fn sample(&mut self) {
-        let (t, dice) = (Ticks::roll(self).0, &mut self.dice);
-        let (sensor, kind) = *dice.pick(&[("a", "gpu"), ("b", "package"), ("c", "dram")]);
-        let rising = self.samples.len() as f64;
-        self.samples.push(match dice.below(8) {
-            0 => json!("handover"),
-            1 => json!({"process": {"t": t, "pid": 10, "cpu_ns": dice.number(),
-                "resident_bytes": 0, "peak_resident_bytes": dice.number()}}),
-            2 => json!({"state": {"t": t, "sensor": sensor, "state": {"power_w": dice.real(),
-                "load_percent": dice.number(), "throttled_by": [dice.string()]}}}),
-            how => json!({"energy": {"t": t, "sensor": sensor, "kind": kind,
-                "joules": if how == 3 { dice.real() } else { rising }}}),
-        });
-    }
-
     fn change_header(&mut self) {
-        match self.dice.below(6) {
+        match self.dice.below(7) {
             0 => self.header.flags = self.dice.byte().into(),
             1 => self.header.start = Field::roll(self),
             2 => [self.header.lost_events, self.header.waited_ns] = Field::roll(self),
             3 => self.header.failure = Field::roll(self),
+            4 => {
+                let [Ticks(failed_ns), Ticks(stopped_ns)] = Field::roll(self);
+                self.header.onset = Onset { failed_ns, stopped_ns, stop_signal: Field::roll(self) };
+            }
             _ => {
                 self.header.end = *self.dice.pick(&[0x100, 0x101, 0x20b]);
                 self.header.end_time = Field::roll(self);
@@ -314,24 +395,7 @@ impl<'a> Script<'a> {
         }
     }
 
-    fn crash(&mut self) {
-        let [address, data, bytes, instruction, stack, start, end]: [u64; 7] = Field::roll(self);
-        let view =
-            json!({"view": {"record_type": self.dice.string(), "length": self.dice.number()}});
-        let layouts = [json!("headless"), json!("bytes"), view];
-        let layout = self.dice.pick(&layouts);
-        let registers =
-            json!({"instruction": instruction, "stack": stack, "frame": stack, "link": 0});
-        self.metadata["first_nonfinite"] = json!({"kernel": "a", "ordinal": data, "at_ns": bytes});
-        self.trace = Some(json!({
-            "fault": {"signal": 11, "code": 1, "address": address, "thread": 11, "registers": registers},
-            "neighbours": [{"label": "a", "space": "b", "data": data, "bytes": bytes, "layout": layout}],
-            "stack_start": stack,
-            "mappings": format!("{start:x}-{end:x} r-xp 0 00:00 0 /nowhere"),
-        }));
-    }
-
-    fn finish(self, rank: u32) -> impl Iterator<Item = (String, Vec<u8>)> {
+    fn finish(self) -> impl Iterator<Item = (String, Vec<u8>)> {
         let mut log = self.header.as_bytes().to_vec();
         for mut chunk in self.streams.into_values().flat_map(|(_, chunks, _)| chunks) {
             let size = chunk.len() as u32;
@@ -339,21 +403,7 @@ impl<'a> Script<'a> {
             log.resize(log.len().next_multiple_of(PAGE), 0);
             log.extend(chunk);
         }
-        let samples: String = self.samples.iter().map(|it| format!("{it}\n")).collect();
-        let python = "Current thread\n  File \"a\\xe9.py\", line 1 in \\u1234\n";
-        let of_crash = self.trace.into_iter().flat_map(|trace| {
-            let stack = [1u64, 0, 2, u64::MAX].as_bytes().to_vec();
-            [
-                ("trace.json", trace.to_string().into()),
-                ("stack.bin", stack),
-                ("python.txt", python.into()),
-            ]
-        });
-        [("events.log", log), ("metadata.json", self.metadata.to_string().into())]
-            .into_iter()
-            .chain(of_crash)
-            .map(move |(name, bytes)| (format!("h{rank}-10/{name}"), bytes))
-            .chain([(format!("telemetry-h{rank}-b.jsonl"), samples.into())])
+        self.side.with_log(log)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Made-up logs of one or two ranks, which may then be folded, sealed and spoilt.
+//! Made-up logs of up to four ranks, which may then be folded, sealed and spoilt.
 
 #![no_main]
 
@@ -11,8 +11,8 @@ fn run(mut dice: Dice) {
     let [command, stages, horizon, cut] = [(); 4].map(|()| dice.byte());
     let mut blows = Dice(dice.bytes(24));
     let (first, second) = dice.0.split_at(usize::from(cut).min(dice.0.len()));
-    let is_job = stages & 1 != 0;
-    let files = script::recording(&[dice.0, second][..1 + usize::from(is_job)]);
+    let ranks = if stages & 1 == 0 { 1 } else { [2, 2, 3, 4][usize::from(stages >> 6)] };
+    let files = script::recording(&[dice.0, second, first, dice.0][..ranks]);
     let mut root = stage::set("run", &files);
 
     let (folds, is_sealed, blow_count) = (stages >> 1 & 3, stages & 8 != 0, stages >> 4 & 3);

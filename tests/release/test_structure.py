@@ -59,3 +59,11 @@ def test_the_manual_lists_every_warning_and_no_other():
     section = (ROOT / "docs/report.md").read_text().split("## Warnings")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \|", section, flags=re.MULTILINE)
     assert sorted(re.findall(r"`(.*?)`", " ".join(cells))) == sorted(codes)
+
+
+def test_the_fuzzer_writes_every_kind_of_record():
+    records = (ROOT / "crates/format/src/log/record.rs").read_text()
+    kinds = set(re.findall(r"^    \d+ => (\w+)", records, re.MULTILINE))
+    words = set(re.findall(r"\w+", (ROOT / "fuzz/src/script.rs").read_text()))
+    assert "Estimated" in kinds
+    assert kinds - words == set()
