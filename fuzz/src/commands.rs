@@ -9,8 +9,8 @@ use wakeline_analysis::diff::gates::Limits;
 use wakeline_analysis::diff::{Diff, Options};
 use wakeline_analysis::export::sampled::{Sampled, Time};
 use wakeline_analysis::export::{chrome, csv, folded, geopm, hatchet, parquet, perfetto, pprof};
-use wakeline_analysis::render::selection::Selection;
-use wakeline_analysis::report::Report;
+use wakeline_analysis::render::selection::{self, Selection};
+use wakeline_analysis::report::{Kind, Report};
 use wakeline_analysis::scaling::{Run, Scaling, Study};
 use wakeline_analysis::stacks::{self, Detail};
 use wakeline_analysis::timeline::Timeline;
@@ -32,12 +32,13 @@ pub fn run(
 ) -> Option<Report> {
     let report = index(root).map(|index| {
         let (command, is_varied) = (choice % 16, choice & 16 != 0);
-        let report = index.analyse(Scope { is_for_text: command < 2, ..Scope::default() });
+        let report = index.analyse(Scope { is_for_text: command == 0, ..Scope::default() });
         let wall = report.processes.first().map_or(0, |process| process.wall_ns);
         let window = if is_varied { wall / 3..=wall / 2 } else { 0..=u64::MAX };
         let timeline = Timeline { index: &index, report: &report, window, progress: &|_, _| () };
         match command {
-            0 | 1 => print(&report, root, is_varied),
+            0 => print(&report, root, is_varied),
+            1 => within(&index, root, choice >> 4),
             2 => kept_stacks(&index, is_varied),
             3 => export_samples(&index, &report, is_varied),
             4 => _ = view::write(&timeline, "run", None, &mut sink()),
@@ -66,6 +67,19 @@ fn print(report: &Report, root: &Path, is_narrowed: bool) {
     };
     assert_harmless(&render::report(report, &selection, root));
     assert_harmless(&render::summary(report, root));
+}
+
+/// `--sort`, and for half of the choices `--within`.
+fn within(index: &ProcessIndex, root: &Path, choice: u8) {
+    use selection::Order::*;
+    let order = [Total, Device, Count, Mean, Median, P99, Bytes, Name][usize::from(choice % 8)];
+    let mut report = index.analyse(Scope::default());
+    let mut rows = report.processes.iter().flat_map(|it| &it.rows);
+    let region = rows.find(|it| it.kind == Kind::Region).map(|it| it.name.clone());
+    if let Some(region) = region.filter(|_| choice >= 8) {
+        report.narrow_to(&region);
+    }
+    assert_harmless(&render::report(&report, &Selection { order, ..Selection::default() }, root));
 }
 
 fn kept_stacks(index: &ProcessIndex, is_whole: bool) {

@@ -18,6 +18,7 @@ const TEXTS: &[&str] = &[
     "running", "signal", "gpu", "MPI_Init", "MPI_Win_fence", "MPI_File_write", "MPI_Bcast", "exit",
     "/libc.so.6", "/libgomp.so.1", "/libpython3.so", "/libwakeline.so", "/libcuda.so.1", "/libopenblas.so",
     "Kokkos::parallel_for", "main::lambda", "<module>", "/a/site-packages/b/c.py", "/a1/out.007.h5",
+    "N6Kokkos4Impl22SharedAllocationRecordINS_9HostSpaceENS0_16ViewValueFunctorINS_6SerialEdLb1EEEEE",
 ];
 
 impl<'a> Dice<'a> {

@@ -73,15 +73,14 @@ impl SideFiles {
     }
 
     pub fn crash(&mut self, dice: &mut Dice) {
-        let [address, data, bytes, instruction, stack, start, end] = dice.numbers();
-        let view = json!({"view": {"record_type": dice.string(), "length": dice.number()}});
-        let layouts = [json!("headless"), json!("bytes"), view];
-        let layout = dice.pick(&layouts);
+        let [instruction, stack, start, end] = dice.numbers();
         let registers =
             json!({"instruction": instruction, "stack": stack, "frame": stack, "link": 0});
         self.trace = Some(json!({
-            "fault": {"signal": 11, "code": 1, "address": address, "thread": 11, "registers": registers},
-            "neighbours": [{"label": "a", "space": "b", "data": data, "bytes": bytes, "layout": layout}],
+            "fault": {"signal": 11, "code": 1, "address": address(dice), "thread": 11,
+                "is_overflow": dice.one_in(8), "registers": registers},
+            "beside": [dice.one_in(2).then(|| inspected(dice)), null],
+            "neighbours": [array(dice)],
             "stack_start": stack,
             "mappings": format!("{start:x}-{end:x} r-xp 0 00:00 0 /nowhere"),
         }));
@@ -113,4 +112,40 @@ impl SideFiles {
             .chain([(format!("telemetry-h{rank}-b.jsonl"), telemetry.into())])
             .chain(kept)
     }
+}
+
+/// Mostly clear of the null page, and near each other.
+fn address(dice: &mut Dice) -> u64 {
+    dice.number().wrapping_add(if dice.one_in(4) { 0 } else { 1 << 20 })
+}
+
+fn array(dice: &mut Dice) -> Value {
+    let (data, [bytes, rows, columns, stride, first]) = (address(dice), dice.numbers());
+    let (shape, strides) = ([rows, columns], [stride as i64, -8]);
+    let layouts = [
+        json!("headless"),
+        json!("bytes"),
+        json!("damaged_view"),
+        json!({"view": {"record_type": dice.string(), "length": rows}}),
+        json!({"declared": {"element": "float64", "shape": shape, "order": "F"}}),
+        json!({"strided": {"element": "float32", "shape": shape, "strides": strides, "first": first}}),
+    ];
+    json!({"label": "a", "space": "b", "data": data, "bytes": bytes, "layout": dice.pick(&layouts)})
+}
+
+fn inspected(dice: &mut Dice) -> Value {
+    let (start, [header, bytes, rows, columns, down, across]) = (address(dice), dice.numbers());
+    let inspections = [
+        json!("as_known"),
+        json!("lapsed"),
+        json!({"damaged_view": {"header_bytes": header}}),
+        json!({"view": {"header_bytes": header, "bytes": bytes, "length": rows, "record_type": dice.string()}}),
+        json!({"reshaped": {"start": start, "shape": [rows, columns], "strides": [down as i64, across as i64]}}),
+    ];
+    let record =
+        json!({"time": 0, "address": start, "bytes": bytes, "site": 0, "origin": dice.below(4)});
+    json!({
+        "inspection": dice.pick(&inspections),
+        "allocation": {"record": record, "text": dice.text(), "found": dice.one_in(2).then(|| array(dice))},
+    })
 }

@@ -117,7 +117,9 @@ impl Module {
     }
 
     fn read_rule(&self, address: u64) -> Option<Rule> {
-        let (position, index) = self.index.as_ref()?;
+        // Linkers count the functions in 32 bits. A larger count would overflow gimli's search.
+        let is_countable = |it: &&(u64, Vec<u8>)| it.1.get(2) == Some(&gimli::DW_EH_PE_udata4.0);
+        let (position, index) = self.index.as_ref().filter(is_countable)?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(*position);
         let index = EhFrameHdr::new(index, gimli::NativeEndian).parse(&bases, 8).ok()?;
         let position = index.table()?.lookup(address, &bases).ok()?.direct().ok()?;
@@ -146,5 +148,24 @@ impl Module {
             self.segments.iter().find(|it| address.wrapping_sub(it.address) < it.bytes)?;
         let offset = segment.offset.checked_add(address.wrapping_sub(segment.address))?;
         self.file.read_exact_at(into, offset).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_index_that_claims_too_many_functions_gives_no_rule() {
+        let open = || Module::open(File::open("/proc/self/exe").unwrap(), "test").unwrap();
+        let (whole, mut forged) = (open(), open());
+        let code = whole.segments.iter().find(|it| it.is_code).unwrap();
+        let mut addresses = (code.address..code.address + code.bytes).step_by(4096);
+        let address = addresses.find(|it| whole.rule(*it).is_some()).unwrap();
+
+        let (_, index) = forged.index.as_mut().unwrap();
+        index[2] = gimli::DW_EH_PE_udata8.0;
+        index[8..16].fill(0xff);
+        assert!(forged.rule(address).is_none());
     }
 }
