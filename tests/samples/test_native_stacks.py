@@ -57,6 +57,10 @@ def test_awkward_frames_are_unwound_whether_the_thread_runs_or_waits(mode):
     assert found["main"]["total_ns"] >= 0.85 * inside
 
 
+def test_a_function_is_named_though_the_demangler_fails_deep_inside_its_templates():
+    assert top(record(build("deep_templates.cpp", "-std=c++17")).process) == "busy"
+
+
 def test_a_stack_that_cannot_be_followed_to_its_end_is_marked_as_cut():
     run = record(sampled(), "too-deep")
     assert top(run.process) == "light"

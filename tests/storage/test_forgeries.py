@@ -203,6 +203,13 @@ def test_a_symbol_that_doubles_with_every_few_bytes_stays_mangled():
     assert symbol in names()
 
 
+@pytest.mark.parametrize("template", ["S_I", "St5tupleI", "SaI", "StI", "StlsIStI"])
+def test_a_symbol_that_is_spoilt_deep_inside_its_templates_stays_mangled(template):
+    symbol = "_Z1fI" + template * (36 // template.count("I")) + "?"
+    forge(chunk(CATALOG, site(0, DEVICE_KERNEL, symbol)), chunk(THREAD, begin(0) + END))
+    assert symbol in names()
+
+
 def test_a_long_name_that_nests_deeply_does_not_fill_memory():
     forge(chunk(CATALOG, site(0, REGION, "a" * 100_000)), chunk(THREAD, begin(0) * 20_000))
     assert command("export", "run", "--format", "geopm", "-o", "-").count("count: 20000") == 1

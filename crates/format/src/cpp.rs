@@ -1,6 +1,6 @@
 //! Reading C++ names: of kernels, and of the types that tell what a View holds.
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 pub fn demangle(symbol: &str) -> Option<String> {
     demangle_with(symbol, DemangleOptions::new())
@@ -13,8 +13,36 @@ pub fn demangle_name(symbol: &str) -> Option<String> {
 
 fn demangle_with(symbol: &str, options: DemangleOptions) -> Option<String> {
     let symbol = symbol.starts_with("_Z").then_some(symbol)?;
-    let limits = cpp_demangle::ParseOptions::default().recursion_limit(200);
-    write(&Symbol::new_with_options(symbol.as_bytes(), &limits).ok()?, symbol.len(), options)
+    let parsed = Symbol::new_with_options(symbol.as_bytes(), &limits(symbol)).ok()?;
+    write(&parsed, symbol.len(), options)
+}
+
+/// Where the demangler fails inside some templates' arguments, it reads them again in another way, so
+/// each of those around the place doubles its work. Each also takes five levels of its recursion.
+fn limits(symbol: &str) -> ParseOptions {
+    const MOST_DOUBLINGS: u32 = 12;
+    let starts = symbol.match_indices('S').filter(|(at, _)| !symbol[..*at].ends_with('N'));
+    let mut doubling = starts.filter(|(at, _)| is_read_twice(&symbol.as_bytes()[at + 1..]));
+    let has_too_many = doubling.nth(MOST_DOUBLINGS as usize).is_some();
+    ParseOptions::default().recursion_limit(if has_too_many { 5 * MOST_DOUBLINGS + 4 } else { 200 })
+}
+
+/// A template of `std`, or one that was named before: `St5tupleI`, `SaI` or `S0_I`, without the `S`.
+fn is_read_twice(rest: &[u8]) -> bool {
+    let name_length = match rest {
+        [b't', name @ ..] => match name.iter().take_while(|it| it.is_ascii_digit()).count() {
+            // An operator has two letters.
+            0 => return name.iter().take(3).any(|it| *it == b'I'),
+            digits => str::from_utf8(&name[..digits])
+                .ok()
+                .and_then(|it| it.parse::<u16>().ok())
+                .map_or(0, |length| 1 + digits + usize::from(length)),
+        },
+        _ => {
+            1 + rest.iter().take(8).take_while(|it| matches!(it, b'0'..=b'9' | b'A'..=b'Z')).count()
+        }
+    };
+    rest.get(name_length) == Some(&b'I')
 }
 
 fn write(parsed: &Symbol<&[u8]>, length: usize, options: DemangleOptions) -> Option<String> {
@@ -28,8 +56,7 @@ fn write(parsed: &Symbol<&[u8]>, length: usize, options: DemangleOptions) -> Opt
 pub fn demangle_start(symbol: &str) -> Option<String> {
     let rest = symbol.strip_prefix("_Z")?;
     let name = || {
-        let limits = cpp_demangle::ParseOptions::default().recursion_limit(200);
-        let (parsed, _) = Symbol::with_tail_and_options(symbol.as_bytes(), &limits).ok()?;
+        let (parsed, _) = Symbol::with_tail_and_options(symbol.as_bytes(), &limits(symbol)).ok()?;
         write(&parsed, symbol.len(), DemangleOptions::new().no_params().no_return_type())
     };
     name().or_else(|| outer_names(rest))
