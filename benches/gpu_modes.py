@@ -141,10 +141,10 @@ def agreement(program: Program, folder: Path) -> None:
     show(f"{program.name}, rows", f"{len(counts(on))}", f"with other counts: {different}")
     busy = on["gpus"][0]["busy_ns"]
     show(f"{program.name}, busy time", f"{light['gpus'][0]['busy_ns'] / busy:.3f}", "light over on")
-    estimated = {row["name"]: row for row in light["rows"] if row["gpu"]}
+    estimated = {(row["kind"], row["name"]): row for row in light["rows"] if row["gpu"]}
     for row in on["rows"]:
         if row["gpu"] and row["device_ns"] >= busy / 20:
-            estimate = estimated[row["name"]]
+            estimate = estimated[row["kind"], row["name"]]
             error = estimate["device_error_ns"] / estimate["device_ns"]
             mean = f"{row['gpu']['mean_ns'] / 1e3:.1f} µs each, stated error {error:.1%}"
             show(f"  {row['name'][:30]}", f"{estimate['device_ns'] / row['device_ns']:.3f}", mean)

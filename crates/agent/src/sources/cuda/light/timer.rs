@@ -1,6 +1,7 @@
 //! Timing one launch with a pair of events.
 //!
-//! The figures are from an H200, against CUPTI's records of the same operations.
+//! The figures are from H100s and an H200, against CUPTI's records of the same operations. Those of
+//! starting a kernel differ by 200 ns between machines.
 
 use std::time::Instant;
 
@@ -20,8 +21,8 @@ const EMPTY_PAIR_NS: f64 = 1_280.0;
 /// So many held launches in each context are followed by an empty pair, of which the least counts.
 const CALIBRATIONS: u32 = 16;
 /// What starting a kernel adds to that, right after the same kernel and after another.
-const RESTART_NS: f64 = 1_180.0;
-const START_NS: f64 = 1_500.0;
+const RESTART_NS: f64 = 1_200.0;
+const START_NS: f64 = 1_400.0;
 /// An empty kernel's length.
 const SHORTEST_NS: f64 = 500.0;
 /// A call that takes longer has loaded something, and may have waited for earlier work.
