@@ -154,7 +154,7 @@ impl Stack {
     }
 
     /// Returns false if nothing is open in the lane.
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, tree: &mut Tree, time: u64, lane: Lane) -> bool {
         match self.frames.pop_if(|top| top.lane == lane) {
             Some(frame) => self.close(tree, frame, time, true),

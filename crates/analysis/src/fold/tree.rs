@@ -316,7 +316,7 @@ impl<'a> Tree<'a> {
     }
 
     /// The node of `site` under `parent`, made if need be.
-    #[inline]
+    #[inline(always)]
     pub fn child(&mut self, parent: NodeId, site: SiteId) -> NodeId {
         match self.last_place.get(site.0 as usize) {
             Some(&Some((last, node))) if last == parent => node,
@@ -325,7 +325,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Adds a span that has ended, or with `ended` false one that never did.
-    #[inline]
+    #[inline(always)]
     pub fn add_span(&mut self, id: NodeId, Range { start, end }: Range<u64>, ended: bool) {
         let duration = end.saturating_sub(start.max(self.since));
         let node = self.node(id);
