@@ -60,10 +60,18 @@ static void plain(int spoilt) {
     for (int step = 1; step <= 10; ++step) store("_Z5storePdmmd", step % 2 ? field : other, 0, 7 * step, step == spoilt ? NAN : step);
 }
 
+static void points(void) {
+    CUdeviceptr points;
+    CUDA(cuMemAlloc(&points, 8 * LENGTH)); /* @points */
+    cleared(points);
+    for (int step = 1; step <= 5; ++step) store("_Z12store_pointsP7double3mmd", points, 0, step, step == 4 ? NAN : step);
+}
+
 int main(int argc, char **argv) {
     begin();
     MODE("named") named(atoi(argv[2]), atoi(argv[3]));
     MODE("killed") named(atoi(argv[2]), 0), raise(SIGKILL);
+    MODE("points") points();
     MODE("plain") plain(atoi(argv[3]));
     size_t (*bytes_read)(void) = dlsym(RTLD_DEFAULT, "double_bytes_read");
     if (bytes_read) SAY("%zu", bytes_read());

@@ -31,3 +31,7 @@ def test_a_row_lists_its_arrays_in_a_plain_run(program):
 
 def test_a_plain_block_is_named_by_its_line_and_typed_by_its_kernels(program):
     reach_checks.a_plain_block_is_named_by_its_line_and_typed_by_its_kernels(program)
+
+
+def test_a_block_of_vectors_is_checked_as_their_numbers(program):
+    reach_checks.a_block_of_vectors_is_checked_as_their_numbers(program)

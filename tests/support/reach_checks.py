@@ -75,3 +75,8 @@ def a_plain_block_is_named_by_its_line_and_typed_by_its_kernels(program):
     assert numpy.load(arrays[LINES["field"]]["path"])[[7, 21, 35, 49]].tolist() == [1, 3, 5, 0]
     assert [it["space"] for it in run.process["memory"]] == ["CUDA driver"]
     assert not [it for it in run.process["rows"] if it["name"].startswith("wakeline_")]
+
+
+def a_block_of_vectors_is_checked_as_their_numbers(program):
+    found = record(program, "points", options=["--check-nan"]).process["first_nonfinite"]
+    assert (found["array"], found["index"], found["call"]) == (LINES["points"], 4, 4)

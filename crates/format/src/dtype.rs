@@ -106,12 +106,19 @@ pub fn numbers_in(cpp_type: &str) -> Option<(Element, Vec<u64>)> {
     Some((element, [vec![extent.parse().ok().filter(|it| *it > 0)?], inner].concat()))
 }
 
-/// What a parameter such as `float const*` points to, if that is a number. Bytes can be anything.
+/// What a parameter such as `float const*` points to, if that is numbers. Bytes can be anything.
 pub fn pointed_to(cpp_type: &str) -> Option<Element> {
     let pointer = cpp_type.trim_end_matches(" restrict").trim_end_matches(" const");
     let pointee =
         pointer.strip_suffix('*')?.trim_end_matches(" volatile").trim_end_matches(" const");
-    element(pointee).filter(|it| it.size() > 1)
+    element(pointee).or_else(|| in_vector(pointee)).filter(|it| it.size() > 1)
+}
+
+/// Of CUDA's `float3` and its kin. Vectors of integers often only carry other data in wide loads.
+fn in_vector(cpp_type: &str) -> Option<Element> {
+    let vector = cpp_type.trim_end_matches("_16a").trim_end_matches("_32a");
+    let number = vector.strip_suffix(['2', '3', '4'])?;
+    ["float", "double", "__half", "__nv_bfloat16"].contains(&number).then(|| element(number))?
 }
 
 /// `T` in `SharedAllocationRecord<Space, ViewValueFunctor<Device, T>>`, and in its variants.
