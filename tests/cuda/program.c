@@ -111,6 +111,13 @@ static void streams(void) {
     CUDA(cuStreamWaitEvent(two, event, 0)), launch(second, 200 * MS, two), CUDA(cuStreamSynchronize(two));
 }
 
+static void turns(void) {
+    CUstream streams[] = {new_stream(), new_stream()};
+    CUfunction brief = function("brief");
+    for (int i = 0; i < 1000; ++i) launch(brief, 50 * US, streams[i % 2]);
+    CUDA(cuCtxSynchronize());
+}
+
 /* One kernel, whose length is drawn anew each time. Prints the sum. */
 static void varying(unsigned seed) {
     CUfunction brief = function("brief");
@@ -140,6 +147,7 @@ int main(int argc, char **argv) {
     MODE("copies") copies();
     MODE("memory") memory();
     MODE("graph") graph();
+    MODE("turns") turns();
     MODE("streams") streams();
     MODE("varying") varying(atoi(argv[2]));
     MODE("threads") {

@@ -114,6 +114,10 @@ def test_threads_launch_side_by_side(program):
     assert (run.row("brief")["gpu"]["operations"], run.warnings) == (8000, {})
 
 
+def test_the_error_allows_for_streams_that_share_the_gpu(program):
+    assert record(program, "turns").row("brief")["device_error_ns"] > 3 * MS
+
+
 def test_a_refused_launch_keeps_its_error_and_is_no_operation(program):
     run = same_as_without_us(program, "refused")
     assert (run.result.returncode, run.warnings) == (0, {})

@@ -16,6 +16,10 @@ use crate::recorder::process::Process;
 
 /// Between two operations that are both waiting in a queue.
 const GAP_NS: f64 = 750.0;
+/// Events also count the time for which a kernel waits for room beside those of other queues.
+const SHARING_ERROR_NS: f64 = 4_000.0;
+/// Queues that have work within this time of each other are taken to share their GPU.
+const SHARING_NS: f64 = 10_000_000.0;
 
 /// One kernel, copy or fill.
 #[derive(Clone, Copy)]
@@ -54,6 +58,15 @@ pub struct OperationLog {
     timed: HashMap<(SiteId, u32), usize, FixedState>,
     /// Those that have had work, in the order of their first operations.
     pub devices: Vec<u16>,
+    /// By device.
+    sharing: HashMap<u16, Sharing, FixedState>,
+}
+
+#[derive(Default)]
+struct Sharing {
+    /// The queue and the start of the latest operation.
+    last: Option<(u32, f64)>,
+    until: f64,
 }
 
 impl Job {
@@ -73,6 +86,7 @@ impl OperationLog {
             means: Vec::new(),
             timed: HashMap::default(),
             devices: Vec::new(),
+            sharing: HashMap::default(),
         }
     }
 
@@ -92,6 +106,17 @@ impl OperationLog {
             self.means.resize_with(class.number + 1, Mean::default);
         }
         &mut self.means[class.number]
+    }
+
+    /// Of an operation that starts then.
+    fn sharing_error_ns(&mut self, queue: Queue, start: f64) -> f64 {
+        let (sharing, near) =
+            (self.sharing.entry(queue.device).or_default(), SHARING_NS * self.ticks_per_ns);
+        let before = sharing.last.replace((queue.number, start));
+        if before.is_some_and(|(other, at)| other != queue.number && start < at + near) {
+            sharing.until = sharing.until.max(start + near);
+        }
+        if start < sharing.until { SHARING_ERROR_NS } else { 0.0 }
     }
 
     fn write(&mut self, it: &Single, correlation: u32, queue: Queue, start: f64, length: Length) {
@@ -158,8 +183,9 @@ impl Taker<Work> for OperationLog {
         };
         let room_ns = room / self.ticks_per_ns;
         let ns = self.mean(class).fit(length.ns, room_ns);
+        let error_ns = length.error_ns + self.sharing_error_ns(queue, start);
         match &work.job {
-            Job::Single(it) => self.write(it, correlation, queue, start, Length { ns, ..length }),
+            Job::Single(it) => self.write(it, correlation, queue, start, Length { ns, error_ns }),
             Job::Graph(_, nodes) => self.write_graph(nodes, correlation, queue, start, ns),
         }
         ns * self.ticks_per_ns
