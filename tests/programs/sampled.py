@@ -32,15 +32,14 @@ def compare(_a, _b):
     return 0
 
 
-def sort_in_c():
-    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare)
+def sort_in_c(callback):
     ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), 2, 4, callback)  # @qsort
 
 
 def stacks():
     list(steps())
     Solver().doze()
-    sort_in_c()
+    sort_in_c(ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare))
     thread = threading.Thread(target=in_thread)
     thread.start()
     thread.join()
