@@ -53,7 +53,7 @@ static void plain(int spoilt) {
     CUdeviceptr field, other, carved;
     CUDA(cuMemAlloc(&field, 8 * LENGTH)); /* @field */
     CUDA(cuMemAlloc(&other, 8 * LENGTH)); /* @other */
-    CUDA(cuMemAlloc(&carved, 8 * LENGTH));
+    CUDA(cuMemAlloc(&carved, 8 * LENGTH)); /* @carved */
     cleared(field), cleared(other), cleared(carved);
     /* As integers, these bits are no NaN. */
     store("_Z5storePdmmd", carved, 0, 0, 1), store("_Z10store_intsPimmd", carved + 800, 0, 0, NAN);
@@ -67,10 +67,24 @@ static void points(void) {
     for (int step = 1; step <= 5; ++step) store("_Z12store_pointsP7double3mmd", points, 0, step, step == 4 ? NAN : step);
 }
 
+/* The name of the kernel `store` gives no types. */
+static void untold(void) {
+    CUdeviceptr never, late, early, unused;
+    CUDA(cuMemAlloc(&never, 8 * LENGTH)); /* @never */
+    CUDA(cuMemAlloc(&late, 8 * LENGTH)); /* @late */
+    CUDA(cuMemAlloc(&early, 8 * LENGTH));
+    CUDA(cuMemAlloc(&unused, 8 * LENGTH));
+    cleared(never), cleared(late), cleared(early);
+    store("_Z5storePdmmd", early, 0, 0, 1), store("store", early, 0, 0, 1);
+    store("store", late, 0, 0, 1), store("_Z5storePdmmd", late, 0, 0, 1);
+    store("store", never, 0, 0, NAN);
+}
+
 int main(int argc, char **argv) {
     begin();
     MODE("named") named(atoi(argv[2]), atoi(argv[3]));
     MODE("killed") named(atoi(argv[2]), 0), raise(SIGKILL);
+    MODE("untold") untold();
     MODE("points") points();
     MODE("plain") plain(atoi(argv[3]));
     size_t (*bytes_read)(void) = dlsym(RTLD_DEFAULT, "double_bytes_read");

@@ -46,6 +46,10 @@ def test_a_block_of_vectors_is_checked_as_their_numbers(program):
     reach_checks.a_block_of_vectors_is_checked_as_their_numbers(program)
 
 
+def test_the_blocks_that_a_check_passes_over_are_named(program):
+    reach_checks.the_blocks_that_a_check_passes_over_are_named(program)
+
+
 def test_a_nan_hunt_gets_its_snapshot_from_a_gpu_that_serves_one_process(program):
     options = ["--check-nan", "--snapshot", "step"]
     run = record(program, "named", "1", "7", options=options, env={"DOUBLE_IS_EXCLUSIVE": "1"})

@@ -35,3 +35,7 @@ def test_a_plain_block_is_named_by_its_line_and_typed_by_its_kernels(program):
 
 def test_a_block_of_vectors_is_checked_as_their_numbers(program):
     reach_checks.a_block_of_vectors_is_checked_as_their_numbers(program)
+
+
+def test_the_blocks_that_a_check_passes_over_are_named(program):
+    reach_checks.the_blocks_that_a_check_passes_over_are_named(program)

@@ -69,7 +69,8 @@ def a_plain_block_is_named_by_its_line_and_typed_by_its_kernels(program):
     found = run.process["first_nonfinite"]
     assert (found["kernel"].partition("(")[0], found["call"]) == ("store", 7)
     assert (found["array"], found["index"]) == (LINES["other"], 42)
-    assert list(run.warnings) == ["checks-fence"]
+    assert list(run.warnings) == ["checks-fence", "arrays-not-checked"]
+    assert f': "{LINES["carved"]}" (in part). ' in run.warnings["arrays-not-checked"]
     arrays = {it["label"]: it for it in last_dump(run)["arrays"]}
     assert set(arrays) == {LINES["field"], LINES["other"]}
     assert numpy.load(arrays[LINES["field"]]["path"])[[7, 21, 35, 49]].tolist() == [1, 3, 5, 0]
@@ -80,3 +81,15 @@ def a_plain_block_is_named_by_its_line_and_typed_by_its_kernels(program):
 def a_block_of_vectors_is_checked_as_their_numbers(program):
     found = record(program, "points", options=["--check-nan"]).process["first_nonfinite"]
     assert (found["array"], found["index"], found["call"]) == (LINES["points"], 4, 4)
+
+
+def the_blocks_that_a_check_passes_over_are_named(program):
+    late, never = f'"{LINES["late"]}" (in part)', f'"{LINES["never"]}"'
+    for options, names in [
+        ([], sorted([late, never])),
+        (["--dump"], sorted([late, never])),
+        (["--skip-arrays", LINES["late"]], [never]),
+    ]:
+        run = record(program, "untold", options=["--check-nan", "--force", *options])
+        assert run.process["first_nonfinite"] is None
+        assert f": {', '.join(names)}. " in run.warnings["arrays-not-checked"]

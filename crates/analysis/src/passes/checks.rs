@@ -1,5 +1,7 @@
 //! What `--check-nan`, `--check-bounds` and `--fingerprint` found in one process, and what they passed over.
 
+use std::collections::HashSet;
+
 use wakeline_format::checks::{CHECK_ROW, Checks, NonFinite};
 use wakeline_format::element::Element;
 use wakeline_format::folder::ProcessFolder;
@@ -73,23 +75,29 @@ pub fn put_on(
         };
         warnings.push(Warning::new(Code::NothingChecked, format!("Nothing was checked: {cause}")));
     }
-    let is_the_users = |label: &str| !label.starts_with("Kokkos::");
-    let unknown = catalog
-        .checkable
-        .iter()
-        .filter(|(label, element)| element.is_none() && is_the_users(label));
-    let mut names: Vec<_> = unknown.map(|(label, _)| format!("\"{}\"", brief(label))).collect();
-    names.sort();
-    if !names.is_empty() {
-        let rest = names.drain(names.len().min(NAMES_SHOWN)..).count();
-        let rest = if rest > 0 { format!(" and {rest} more") } else { String::new() };
-        let message = format!(
-            "Not checked, for want of a known numeric type: {}{rest}. wakeline_array gives an array one.",
-            names.join(", ")
-        );
-        warnings.push(Warning::new(Code::ArraysNotChecked, message));
-    }
+    warnings.extend(passed_over(catalog));
     warnings
+}
+
+/// A label is checked in part if only some of its arrays have a type, or have had one all along.
+fn passed_over(catalog: &Catalog) -> Option<Warning> {
+    let labels = |is_typed: bool| {
+        let all = catalog.checkable.iter().filter(move |it| it.1.is_some() == is_typed);
+        all.map(|it| it.0.as_str()).filter(|it| !it.starts_with("Kokkos::"))
+    };
+    let typed: HashSet<_> = labels(true).collect();
+    let name = |label| {
+        format!("\"{}\"{}", brief(label), if typed.contains(label) { " (in part)" } else { "" })
+    };
+    let mut names: Vec<_> = labels(false).map(name).collect();
+    names.sort();
+    let rest = names.drain(names.len().min(NAMES_SHOWN)..).count();
+    let rest = if rest > 0 { format!(" and {rest} more") } else { String::new() };
+    let message = format!(
+        "Not checked, for want of a known numeric type: {}{rest}. wakeline_array gives an array one.",
+        names.join(", ")
+    );
+    (!names.is_empty()).then(|| Warning::new(Code::ArraysNotChecked, message))
 }
 
 /// Only the dump knows a View's shape. Arrays may share a label, and then they must agree.

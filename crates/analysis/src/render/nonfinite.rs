@@ -58,11 +58,11 @@ pub fn of_process(page: &mut Page, report: &Report, process: &Process) {
     );
     page.paragraph(BOLD, "  Array      ", &text);
     if !found.also.is_empty() {
-        page.paragraph(
-            BOLD,
-            "  Also in    ",
-            &found.also.iter().take(12).map(|it| brief(it)).collect::<Vec<_>>().join(", "),
-        );
+        let name = |label: &String| {
+            format!("{}{}", if *label == found.array { "another " } else { "" }, brief(label))
+        };
+        let names: Vec<_> = found.also.iter().take(12).map(name).collect();
+        page.paragraph(BOLD, "  Also in    ", &names.join(", "));
     }
     if found.is_from_elsewhere {
         let text = "that kernel was not given this array. A copy, a graph, a message, the host's own code or a \

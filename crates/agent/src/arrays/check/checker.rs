@@ -11,6 +11,7 @@ use wakeline_format::channel::{Why, why};
 use wakeline_format::checks::{Checks, Fill, NonFinite};
 use wakeline_format::clock::Ticks;
 use wakeline_format::dump::ArrayOptions;
+use wakeline_format::element::Element;
 use wakeline_format::log::record::{
     self, Allocate, Checkable, Checked, Fingerprint, Tracked, Untracked,
 };
@@ -160,6 +161,14 @@ impl Checker {
         } else {
             self.changed.remove(&key)
         };
+    }
+
+    /// Logs once that arrays of this label and type are checked, or with no type, passed over.
+    pub fn announce(&mut self, process: &Process, label: &str, element: Option<Element>) {
+        let element = element.map_or(0, |it| it as u32);
+        if self.announced.insert((label.into(), element)) {
+            lock(&process.catalog).write(Checkable { element }, &[label.as_bytes()]);
+        }
     }
 
     /// Gives the step's ordinal if it is to be checked.
@@ -422,10 +431,7 @@ impl Arrays {
                 tracking.start,
                 array_options,
             );
-            let element = tracked.as_ref().map_or(0, |tracked| tracked.element as u32);
-            if checker.announced.insert((label.clone(), element)) {
-                lock(&process.catalog).write(Checkable { element }, &[label.as_bytes()]);
-            }
+            checker.announce(process, &label, tracked.as_ref().map(|it| it.element));
             if let Some(mut tracked) = tracked {
                 checker.numbers += 1;
                 (tracked.number, tracked.namesakes) = (checker.numbers, tracking.namesakes);

@@ -59,6 +59,8 @@ pub enum Contents {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Signature {
     Unseen,
+    /// No kernel that was given it has told its type.
+    Untold,
     Is(Element),
     Mixed,
 }

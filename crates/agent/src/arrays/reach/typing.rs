@@ -25,8 +25,9 @@ pub fn before_launch(thread: &mut Thread, pointers: &[(u64, Option<Element>)]) {
         let before = block.signature;
         block.signature = match (before, element) {
             _ if is_named => Signature::Mixed,
+            (Signature::Unseen, None) => Signature::Untold,
             (_, None) => before,
-            (Signature::Unseen, Some(it)) => Signature::Is(it),
+            (Signature::Unseen | Signature::Untold, Some(it)) => Signature::Is(it),
             (Signature::Is(known), Some(it)) if known == it => before,
             // The program carves it up.
             _ => Signature::Mixed,
@@ -34,7 +35,7 @@ pub fn before_launch(thread: &mut Thread, pointers: &[(u64, Option<Element>)]) {
         has_named |= is_named;
         has_typed |= matches!(block.signature, Signature::Is(_));
         let (now, is_adopted) = (block.signature, block.named.contains(&key));
-        if let (Signature::Unseen, Signature::Is(element)) = (before, now) {
+        if let (Signature::Unseen | Signature::Untold, Signature::Is(element)) = (before, now) {
             block.contents = Contents::Unknown;
             drop(arrays);
             adopt(thread, start, bytes, Some(element));
@@ -42,10 +43,13 @@ pub fn before_launch(thread: &mut Thread, pointers: &[(u64, Option<Element>)]) {
         }
         let is_dropped = matches!((before, now), (Signature::Is(_), Signature::Mixed));
         is_dropped.then(|| arrays.take_out(key));
+        drop(arrays);
         // Bytes are of no use to a check, but they are to a dump.
         if !is_named && (is_dropped || !is_adopted) && dump::is_wanted() {
-            drop(arrays);
             adopt(thread, start, bytes, None);
+        }
+        if !is_named && now != before {
+            pass_over(thread, start);
         }
     }
     // A program that names its arrays must get the fingerprints that earlier releases gave it.
@@ -61,13 +65,27 @@ pub fn label_of(process: &Process, site: SiteId) -> Option<String> {
     Some(stack.and_then(|it| supervisor::ask_for_line(&process.folder, it)).unwrap_or(decode(kind)))
 }
 
-fn adopt(thread: &mut Thread, data: u64, bytes: u64, element: Option<Element>) -> Option<()> {
-    let process = thread.process;
+/// The memory space and the label of the driver's block that starts there.
+fn origin_of(process: &Process, data: u64) -> Option<(&'static [u8], String)> {
     let site = locked(process).live.get(&(Allocate::DRIVER, data))?.entry.allocation.record.site;
     let space = sites::by_id(site)?.text().split(|it| *it == 0).next()?;
     let known = locked(process).reach.labels.get(&site).cloned();
     let label = known.or_else(|| label_of(process, site))?;
     locked(process).reach.labels.insert(site, label.clone());
+    Some((space, label))
+}
+
+/// So that the report can say what the checks did not see.
+fn pass_over(thread: &Thread, data: u64) -> Option<()> {
+    let options = thread.array_options.filter(|it| it.checks.any())?;
+    let (_, label) = origin_of(thread.process, data)?;
+    let announce = || locked(thread.process).checker.announce(thread.process, &label, None);
+    options.selects(label.as_bytes()).then(announce)
+}
+
+fn adopt(thread: &mut Thread, data: u64, bytes: u64, element: Option<Element>) -> Option<()> {
+    let process = thread.process;
+    let (space, label) = origin_of(process, data)?;
     let length = bytes / element.map_or(1, Element::size);
     let bytes = length * element.map_or(1, Element::size);
     arrays::allocate(thread, Allocate::TYPED, space, label.as_bytes(), data, bytes);
