@@ -87,6 +87,7 @@ int main(int argc, char **argv) {
     MODE("untold") untold();
     MODE("points") points();
     MODE("plain") plain(atoi(argv[3]));
+    CUDA(cuCtxSynchronize());
     size_t (*bytes_read)(void) = dlsym(RTLD_DEFAULT, "double_bytes_read");
     if (bytes_read) SAY("%zu", bytes_read());
 }

@@ -98,7 +98,7 @@ def assert_as_the_fault_left_them(dump):
 
 def a_fault_leaves_its_arrays(program, then, options=()):
     run = record(program, "fault", then, options=["--dump", *options])
-    assert (run.result.returncode, run.result.stdout) == (ENDS[then], "700\n")
+    assert (run.result.returncode, run.result.stdout) == (ENDS[then], "700\n"), run.result.stderr
     (dump,) = dumps()
     assert_as_the_fault_left_them(dump)
     assert "wakeline run --gpu-core -- " in run.result.stderr
