@@ -111,10 +111,13 @@ static void streams(void) {
     CUDA(cuStreamWaitEvent(two, event, 0)), launch(second, 200 * MS, two), CUDA(cuStreamSynchronize(two));
 }
 
-static void turns(void) {
+static void turns(int waits) {
     CUstream streams[] = {new_stream(), new_stream()};
     CUfunction brief = function("brief");
-    for (int i = 0; i < 1000; ++i) launch(brief, 50 * US, streams[i % 2]);
+    for (int i = 0; i < 1000; ++i) {
+        launch(brief, 50 * US, streams[i % 2]);
+        if (waits) CUDA(cuStreamSynchronize(streams[i % 2]));
+    }
     CUDA(cuCtxSynchronize());
 }
 
@@ -147,7 +150,7 @@ int main(int argc, char **argv) {
     MODE("copies") copies();
     MODE("memory") memory();
     MODE("graph") graph();
-    MODE("turns") turns();
+    MODE("turns") turns(argc > 2);
     MODE("streams") streams();
     MODE("varying") varying(atoi(argv[2]));
     MODE("threads") {

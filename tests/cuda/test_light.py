@@ -118,6 +118,10 @@ def test_the_error_allows_for_streams_that_share_the_gpu(program):
     assert record(program, "turns").row("brief")["device_error_ns"] > 3 * MS
 
 
+def test_streams_that_wait_for_each_other_do_not_share_it(program):
+    assert record(program, "turns", "waiting").row("brief")["device_error_ns"] < 3 * MS
+
+
 def test_a_refused_launch_keeps_its_error_and_is_no_operation(program):
     run = same_as_without_us(program, "refused")
     assert (run.result.returncode, run.warnings) == (0, {})

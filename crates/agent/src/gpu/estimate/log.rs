@@ -18,7 +18,7 @@ use crate::recorder::process::Process;
 const GAP_NS: f64 = 750.0;
 /// Events also count the time for which a kernel waits for room beside those of other queues.
 const SHARING_ERROR_NS: f64 = 4_000.0;
-/// Queues that have work within this time of each other are taken to share their GPU.
+/// A GPU counts as shared for so long after two of its queues have run side by side.
 const SHARING_NS: f64 = 10_000_000.0;
 
 /// One kernel, copy or fill.
@@ -64,8 +64,8 @@ pub struct OperationLog {
 
 #[derive(Default)]
 struct Sharing {
-    /// The queue and the start of the latest operation.
-    last: Option<(u32, f64)>,
+    /// The queue and the end of the operation that ends last.
+    last: (u32, f64),
     until: f64,
 }
 
@@ -108,13 +108,14 @@ impl OperationLog {
         &mut self.means[class.number]
     }
 
-    /// Of an operation that starts then.
-    fn sharing_error_ns(&mut self, queue: Queue, start: f64) -> f64 {
-        let (sharing, near) =
-            (self.sharing.entry(queue.device).or_default(), SHARING_NS * self.ticks_per_ns);
-        let before = sharing.last.replace((queue.number, start));
-        if before.is_some_and(|(other, at)| other != queue.number && start < at + near) {
-            sharing.until = sharing.until.max(start + near);
+    fn sharing_error_ns(&mut self, queue: Queue, start: f64, ns: f64) -> f64 {
+        let sharing = self.sharing.entry(queue.device).or_default();
+        let ((other, busy_until), end) = (sharing.last, start + ns * self.ticks_per_ns);
+        if other != queue.number && start < busy_until {
+            sharing.until = sharing.until.max(start + SHARING_NS * self.ticks_per_ns);
+        }
+        if end > busy_until {
+            sharing.last = (queue.number, end);
         }
         if start < sharing.until { SHARING_ERROR_NS } else { 0.0 }
     }
@@ -183,7 +184,7 @@ impl Taker<Work> for OperationLog {
         };
         let room_ns = room / self.ticks_per_ns;
         let ns = self.mean(class).fit(length.ns, room_ns);
-        let error_ns = length.error_ns + self.sharing_error_ns(queue, start);
+        let error_ns = length.error_ns + self.sharing_error_ns(queue, start, ns);
         match &work.job {
             Job::Single(it) => self.write(it, correlation, queue, start, Length { ns, error_ns }),
             Job::Graph(_, nodes) => self.write_graph(nodes, correlation, queue, start, ns),
