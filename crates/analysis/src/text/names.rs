@@ -92,6 +92,7 @@ fn names_types(list: &str) -> bool {
 
 /// The name without its namespaces, arguments and return type. A lambda keeps its function.
 fn core(full: &str) -> String {
+    let full = &extended_lambda(full).unwrap_or_else(|| full.into());
     let outside = outside_brackets(full).unwrap_or_else(|| full.into()).replace(" const", "");
     let last_part = |path: &str| {
         let parts: Vec<_> = path
@@ -106,6 +107,17 @@ fn core(full: &str) -> String {
         parts[named.unwrap_or(0)..].join("::").replace("::operator::", "::")
     };
     outside.split('/').map(last_part).collect::<Vec<_>>().join("/")
+}
+
+/// On the host, nvcc puts a wrapper in the place of a `__device__` lambda. The wrapper's tag has the
+/// function that the lambda stands in, and its number there.
+fn extended_lambda(full: &str) -> Option<String> {
+    let (wrapper, rest) = full.split_at(full.find('/').unwrap_or(full.len()));
+    let arguments = template_arguments(Some(wrapper).filter(|it| it.starts_with("__nv_"))?);
+    let tag = template_arguments(arguments.iter().find(|it| it.starts_with("__nv_dl_"))?);
+    let function = tag.get(1)?.trim_start_matches('&');
+    let number = tag.last()?.trim_matches(|it: char| !it.is_ascii_digit());
+    Some(format!("{}::lambda#{number}{rest}", function_name(function)))
 }
 
 /// A generic wrapper says little by itself: the function whose lambda it is given says more.
@@ -219,6 +231,25 @@ mod tests {
         let names =
             ["N4heat6detail7StencilIdLi3EEE", "Z4mainEUliE0_", "N4heat4StepE/N4heat7TagEdgeE"];
         assert_eq!(shorten(&names), ["Stencil", "main::lambda#2", "Step/TagEdge"]);
+    }
+
+    #[test]
+    fn a_lambda_that_nvcc_has_wrapped_is_named_for_its_function() {
+        let names = [
+            "18__nv_hdl_wrapper_tILb0ELb0ELb0E11__nv_dl_tagIMN2md3FixIfEEKFviEXadL_ZNKS3_4stepEiEELj2EEFiiEJiEE",
+            "17__nv_dl_wrapper_tI27__nv_dl_trailing_return_tagIPFvdEXadL_ZN2md4pushIdEEvT_EEiLj2EEJdEE",
+            "18__nv_hdl_wrapper_tILb0ELb1ELb0E11__nv_dl_tagIPFivEXadL_Z4mainEELj1EEFviEJEE/N2md4EdgeE",
+            "CombinedFunctorReducer<__nv_hdl_wrapper_t<false, __nv_dl_tag<int (*)(), &md::sum, 3u>, void (int)>, R>",
+        ];
+        assert_eq!(
+            shorten(&names),
+            [
+                "step::lambda#2",
+                "push::lambda#2",
+                "main::lambda#1/Edge",
+                "sum::lambda#3 (reduction)"
+            ]
+        );
     }
 
     #[test]
