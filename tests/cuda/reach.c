@@ -69,15 +69,17 @@ static void points(void) {
 
 /* The name of the kernel `store` gives no types. */
 static void untold(void) {
-    CUdeviceptr never, late, early, unused;
+    CUdeviceptr never, late, early, unused, scratch;
     CUDA(cuMemAlloc(&never, 8 * LENGTH)); /* @never */
     CUDA(cuMemAlloc(&late, 8 * LENGTH)); /* @late */
     CUDA(cuMemAlloc(&early, 8 * LENGTH));
     CUDA(cuMemAlloc(&unused, 8 * LENGTH));
+    CUDA(cuMemAlloc(&scratch, 8 * LENGTH));
     cleared(never), cleared(late), cleared(early);
     store("_Z5storePdmmd", early, 0, 0, 1), store("store", early, 0, 0, 1);
     store("store", late, 0, 0, 1), store("_Z5storePdmmd", late, 0, 0, 1);
     store("store", never, 0, 0, NAN);
+    store("_ZN6Kokkos5storeEPdmmd", scratch, 0, 0, NAN);
 }
 
 int main(int argc, char **argv) {

@@ -24,7 +24,7 @@
 #define TWICE ""
 #endif
 static const char CODE[] = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .global .u64 variable;\n.visible .global .f64 table[8];\n"
-    STORE("store") STORE("_Z5storePdmmd") STORE("_Z10store_intsPimmd") STORE("_Z12store_pointsP7double3mmd") STORE_AFTER("store_sum", TWICE "ld.global.f64 w, [a]; add.f64 v, v, w;")
+    STORE("store") STORE("_Z5storePdmmd") STORE("_Z10store_intsPimmd") STORE("_Z12store_pointsP7double3mmd") STORE("_ZN6Kokkos5storeEPdmmd") STORE_AFTER("store_sum", TWICE "ld.global.f64 w, [a]; add.f64 v, v, w;")
     STORE_AFTER("store_clock", "mov.u64 n, %clock64; cvt.rn.f64.u64 v, n;");
 
 static CUmodule module;

@@ -12,23 +12,31 @@ use crate::recorder::process::Process;
 use crate::recorder::thread::Thread;
 use crate::recorder::{sites, supervisor};
 
-/// Before a launch that is no part of a labelled kernel. Each pointer has the type that it points to, if
-/// that is a number's.
-pub fn before_launch(thread: &mut Thread, pointers: &[(u64, Option<Element>)]) {
+/// What a kernel takes an address for.
+#[derive(Clone, Copy)]
+pub enum Pointee {
+    Numbers(Element),
+    Unknown,
+    /// A library's kernel has it, whose word on its type does not count.
+    Scratch,
+}
+
+/// Before a launch that is no part of a labelled kernel.
+pub fn before_launch(thread: &mut Thread, pointers: &[(u64, Pointee)]) {
     let (mut has_typed, mut has_named) = (false, false);
-    for &(address, element) in pointers {
+    for &(address, pointee) in pointers {
         let mut arrays = locked(thread.process);
         let Some(start) = arrays.reach.blocks.at(address) else { continue };
         let Some(block) = arrays.reach.blocks.all.get_mut(&start) else { continue };
         let (bytes, key) = (block.bytes, (Allocate::TYPED, start));
         let is_named = block.named.iter().any(|it| *it != key);
         let before = block.signature;
-        block.signature = match (before, element) {
+        block.signature = match (before, pointee) {
             _ if is_named => Signature::Mixed,
-            (Signature::Unseen, None) => Signature::Untold,
-            (_, None) => before,
-            (Signature::Unseen | Signature::Untold, Some(it)) => Signature::Is(it),
-            (Signature::Is(known), Some(it)) if known == it => before,
+            (Signature::Unseen, Pointee::Unknown) => Signature::Untold,
+            (_, Pointee::Unknown | Pointee::Scratch) => before,
+            (Signature::Unseen | Signature::Untold, Pointee::Numbers(it)) => Signature::Is(it),
+            (Signature::Is(known), Pointee::Numbers(it)) if known == it => before,
             // The program carves it up.
             _ => Signature::Mixed,
         };

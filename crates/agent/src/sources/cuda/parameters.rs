@@ -6,13 +6,13 @@ use wakeline_device::nvidia::driver::{Driver, Residence};
 use wakeline_device::nvidia::work::Transfer;
 use wakeline_format::cpp::{demangle, parameter_types};
 use wakeline_format::dtype;
-use wakeline_format::element::Element;
 use wakeline_format::log::{SiteId, SiteKind};
 
 use super::call_kinds::Kind;
 use super::calls::{DriverCall, STATE};
 use super::transfer::Signature;
-use crate::arrays::reach::{self, Source, typing};
+use crate::arrays::reach::typing::{self, Pointee};
+use crate::arrays::reach::{self, Source};
 use crate::gpu::calls;
 use crate::os::cpython::PYTHON;
 use crate::os::guard::guarded;
@@ -33,8 +33,7 @@ pub struct Known(HashMap<(usize, SiteId), Option<Box<[Parameter]>>, FixedState>)
 struct Parameter {
     offset: usize,
     bytes: usize,
-    /// For a pointer to numbers.
-    element: Option<Element>,
+    pointee: Pointee,
 }
 
 impl DriverCall<'_> {
@@ -111,10 +110,10 @@ impl DriverCall<'_> {
     }
 
     /// Those words of a launch's parameters that may be addresses, each with the type that it points to.
-    fn pointers(&self, thread: &mut Thread, kernel: SiteId) -> Option<Vec<(u64, Option<Element>)>> {
+    fn pointers(&self, thread: &mut Thread, kernel: SiteId) -> Option<Vec<(u64, Pointee)>> {
         let mut words = Vec::with_capacity(64);
-        self.visit_parameters(thread, kernel, |value, element| {
-            words.extend(reach::addresses_in(value).map(|it| (it, element)))
+        self.visit_parameters(thread, kernel, |value, pointee| {
+            words.extend(reach::addresses_in(value).map(|it| (it, pointee)))
         })?;
         Some(words)
     }
@@ -124,19 +123,19 @@ impl DriverCall<'_> {
         &self,
         thread: &mut Thread,
         kernel: SiteId,
-        mut visit: impl FnMut(&[u8], Option<Element>),
+        mut visit: impl FnMut(&[u8], Pointee),
     ) -> Option<()> {
         let (handle, list, extra) = self.parameters()?;
         let known = thread.locals.get(STATE).parameters.0.entry((handle, kernel));
         let parameters = known.or_insert_with(|| describe(handle, kernel)).as_ref()?;
-        for (index, Parameter { offset, bytes, element }) in parameters.iter().enumerate() {
+        for (index, Parameter { offset, bytes, pointee }) in parameters.iter().enumerate() {
             // SAFETY: the driver reads the same list, or else the same buffer, and that much of each.
             let value = unsafe {
                 let start =
                     if list.is_null() { buffer_in(extra)?.add(*offset) } else { *list.add(index) };
                 std::slice::from_raw_parts(start.as_ref()?, *bytes)
             };
-            visit(value, *element);
+            visit(value, *pointee);
         }
         Some(())
     }
@@ -161,13 +160,18 @@ unsafe fn buffer_in(mut extra: *const usize) -> Option<*const u8> {
 fn describe(handle: usize, kernel: SiteId) -> Option<Box<[Parameter]>> {
     let places = Driver::get()?.parameters_of(handle)?;
     let name = sites::by_id(kernel).and_then(|it| demangle(str::from_utf8(it.text()).ok()?));
-    let name =
-        name.filter(|name| !LIBRARIES.iter().any(|it| name.contains(it))).unwrap_or_default();
+    let name = name.unwrap_or_default();
+    let is_a_librarys = LIBRARIES.iter().any(|it| name.contains(it));
     let types =
         Some(parameter_types(&name)).filter(|it| it.len() == places.len()).unwrap_or_default();
     let parameter = |(index, (offset, bytes))| {
         let element = types.get(index).and_then(|it: &&str| dtype::pointed_to(it));
-        Parameter { offset, bytes, element }
+        let pointee = match element {
+            _ if is_a_librarys => Pointee::Scratch,
+            Some(element) => Pointee::Numbers(element),
+            None => Pointee::Unknown,
+        };
+        Parameter { offset, bytes, pointee }
     };
     Some(places.into_iter().enumerate().map(parameter).collect())
 }
