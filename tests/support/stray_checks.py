@@ -88,6 +88,7 @@ def a_guarded_block_is_not_shared(program):
 def assert_as_the_fault_left_them(dump):
     expected = np.r_[np.arange(12.0), np.zeros(88)]
     labels = [f"strays.c:{STRAYS['typed']}", f"strays.c:{STRAYS['untyped']}", "named"]
+    assert set(labels) <= set(dump["by_label"]), dump["missing"]
     typed, untyped, named = (dump["by_label"][it]["values"] for it in labels)
     np.testing.assert_array_equal(typed, expected, strict=True)
     np.testing.assert_array_equal(untyped, expected.view("uint8"), strict=True)

@@ -146,6 +146,10 @@ pub fn lambda_within(full: &str) -> Option<String> {
 
 /// A function with its namespaces and classes, and without its arguments or return type.
 pub fn function_name(full: &str) -> String {
+    if let Some((scope, sign)) = bracket_operator(full) {
+        let name = function_name(&format!("{scope}operator()"));
+        return name.strip_suffix("()").map_or(full.into(), |it| format!("{it}{sign}"));
+    }
     let Some(outside) = outside_brackets(&full.replace("{{closure}}", "closure")) else {
         return full.into();
     };
@@ -156,8 +160,20 @@ pub fn function_name(full: &str) -> String {
     if name.is_empty() {
         full.into()
     } else {
-        name.strip_suffix("operator").map_or(name.into(), |scope| format!("{scope}operator()"))
+        let is_a_call = name.rsplit(':').next() == Some("operator");
+        format!("{name}{}", if is_a_call { "()" } else { "" })
     }
+}
+
+/// What comes before the word `operator`, and its sign, if the function is one whose sign has a bracket.
+fn bracket_operator(full: &str) -> Option<(&str, &str)> {
+    const SIGNS: [&str; 12] =
+        ["[]", "->*", "->", "<=>", "<<=", ">>=", "<<", ">>", "<=", ">=", "<", ">"];
+    let (scope, rest) = full.split_once("operator")?;
+    let sign = SIGNS.into_iter().find(|it| rest.starts_with(it))?;
+    let is_a_word = !scope.ends_with(|it: char| it.is_alphanumeric() || it == '_');
+    let is_last = outside_brackets(&rest[sign.len()..]).is_some_and(|it| !it.contains("::"));
+    (is_a_word && is_last).then_some((scope, sign))
 }
 
 /// Picks words of `full` one by one, each time the one that the fewest remaining namesakes share.
@@ -204,6 +220,20 @@ mod tests {
     #[test]
     fn an_anonymous_namespace_leaves_no_trace() {
         assert_eq!(function_name("void* a::(anonymous namespace)::take(int)"), "a::take");
+    }
+
+    #[test]
+    fn an_operator_keeps_its_sign() {
+        for (full, name) in [
+            ("std::map<int, float>::operator[](int const&)", "std::map::operator[]"),
+            ("Pointer<Cell>::operator->() const", "Pointer::operator->"),
+            ("std::ostream& std::operator<< <char>(std::ostream&, char)", "std::operator<<"),
+            ("operator<(Cell const&, Cell const&)", "operator<"),
+            ("Solver<3>::operator()(int) const", "Solver::operator()"),
+            ("void apply_operator<float>(int)", "apply_operator"),
+        ] {
+            assert_eq!(function_name(full), name);
+        }
     }
 
     #[test]
