@@ -135,7 +135,7 @@ def agreement() -> None:
 
 
 def supervisor_share(*command: Word) -> float:
-    """Of a core, for five seconds once the program is under way."""
+    """Of a core, for three seconds once the program is under way."""
     silence = subprocess.DEVNULL
     with subprocess.Popen(
         [*recorded("run"), *command], stdout=silence, stderr=silence
@@ -146,8 +146,10 @@ def supervisor_share(*command: Word) -> float:
             threads = Path(f"/proc/{supervisor.pid}/task").glob("*/schedstat")
             return sum(int(it.read_text().split()[0]) for it in threads)
 
-        before = cpu_ns(4)
-        share = (cpu_ns(5) - before) / 5e9
+        before = cpu_ns(3)
+        share = (cpu_ns(3) - before) / 3e9
+        if supervisor.poll() is not None:
+            sys.exit(f"{command[0]} ended before it could be measured")
         supervisor.terminate()
     return share
 

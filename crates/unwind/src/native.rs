@@ -75,8 +75,11 @@ impl<M: Memory> Walk<'_, M> {
                 Some((Step::Caller(caller, at), is_signal)) => {
                     (state, is_return, slot) = (caller, !is_signal, at)
                 }
-                // The loader's entry point has no table.
-                None if is_return && place.is_some_and(|it| it.0.name().starts_with("ld-")) => {
+                // The loader's entry point has no table. Its lazy binding has one that we cannot follow.
+                None if is_return
+                    && function == 0
+                    && place.is_some_and(|it| it.0.name().starts_with("ld-")) =>
+                {
                     return true;
                 }
                 None => {
