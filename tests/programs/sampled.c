@@ -64,9 +64,27 @@ APART void generated(void) {
     memcpy(code, "\x48\x83\xec\x28\xff\xd7\x48\x83\xc4\x28\xc3", 11);
     ((void (*)(void (*)(void)))code)(spin_and_nap), sink = 0;
 }
+
+/* Like OpenBLAS's kernels, it has no table, and a large frame that it leaves as it finds it. */
+void assembly(void (*work)(void));
+__asm__(".text; assembly: sub $28008, %rsp; call *%rdi; add $28008, %rsp; ret");
 #else
 APART void generated(void) { spin_and_nap(), sink = 0; }
+APART void assembly(void (*work)(void)) { work(), sink = 0; }
 #endif
+
+/* Leaves frames of the loader and of the C library behind on the stack. */
+APART void litter(int depth) {
+    char text[500];
+    if (depth) litter(depth - 1);
+    sink = snprintf(text, sizeof text, "%1$f", cpu_seconds()) + strtod(text, NULL);
+}
+
+APART void hand_written(void) {
+    volatile char arguments[1000];
+    for (size_t i = 0; i < sizeof arguments; ++i) arguments[i] = 0;
+    assembly(spin_and_nap), sink = arguments[7];
+}
 
 APART int descend(int depth) { return depth ? descend(depth - 1) + (int)sink : (light(0.3), 0); }
 
@@ -90,6 +108,7 @@ int main(int argc, char **argv) {
     MODE("realigned") realigned(argc, spin_and_nap);
     MODE("signalled") signalled();
     MODE("generated") generated();
+    MODE("hand-written") litter(8), hand_written();
     MODE("too-deep") descend(3000);
     MODE("threads") {
         pthread_t threads[64];

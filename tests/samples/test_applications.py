@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import execute, record, same_as_without_us
+from harness import ROOT, execute, record, same_as_without_us, wakeline
 from launchers import OPEN_MPI
 from profiles import functions, top
 
@@ -90,6 +90,15 @@ def test_scipy_has_the_scripts_line_above_superlu():
     assert (hottest["name"], hottest["location"]) == ("factorise", "solve.py:3")
     assert found["factorise"]["total_ns"] >= found["dgstrf"]["total_ns"] > 0.6 * hottest["ns"]
     assert_explained(run.process)
+
+
+def test_numpy_has_the_scripts_function_above_the_assembly_code_of_openblas():
+    env = {"OPENBLAS_NUM_THREADS": "1", "OPENBLAS_CORETYPE": "Haswell"}
+    run = record(sys.executable, ROOT / "benches/programs/sparse_solver.py", "inf", "8", env=env)
+    stacks = wakeline("export", run.path, "--format", "folded", "-o", "-").stdout.splitlines()
+    in_kernel = {it: int(it.split()[-1]) for it in stacks if "dgemm_kernel" in it}
+    called = sum(ns for stack, ns in in_kernel.items() if "decompose" in stack)
+    assert called > 0.5 * sum(in_kernel.values())
 
 
 def test_debians_stripped_xz_has_whole_stacks():

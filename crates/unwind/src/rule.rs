@@ -46,6 +46,8 @@ pub enum Step {
     /// The caller's registers, and where the return address lies.
     Caller(State, Option<u64>),
     Outermost,
+    /// The return address is 0, as at the start of a coroutine.
+    Nowhere,
 }
 
 impl Rule {
@@ -109,7 +111,7 @@ impl Rule {
             _ => state.frame,
         };
         Some(match instruction & ADDRESS_BITS {
-            0 => Step::Outermost,
+            0 => Step::Nowhere,
             instruction => {
                 Step::Caller(State { instruction, stack: base, frame, link: None }, slot)
             }
