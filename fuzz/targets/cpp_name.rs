@@ -2,6 +2,7 @@
 
 #![no_main]
 
+use wakeline_analysis::text::names;
 use wakeline_format::array::{Layout, LiveArray};
 use wakeline_format::{cpp, dtype};
 use wakeline_fuzz::faults;
@@ -16,6 +17,9 @@ fn run(text: &str) {
         cpp::function_matches("*a?", &name);
         cpp::parameter_types(&name).into_iter().for_each(|it| _ = dtype::pointed_to(it));
         dtype::numbers_in(&name);
+        names::shorten(&[&name, text]);
+        names::function_name(&name);
+        names::lambda_within(&name);
     }
     let (label, space) = Default::default();
     let layout = Layout::View { record_type: text.into(), length: Some(3) };
