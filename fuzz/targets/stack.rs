@@ -87,11 +87,11 @@ fn run(mut dice: Dice) {
         space.update(&format!("{mapping}\n{start:x}-{end:x} r-xp {offset:x} {}", dice.string()));
     }
 
-    let [instruction, stack, frame, link] = [(); 4].map(|()| address(&mut dice));
+    let [instruction, stack, frame, link, base] = [(); 5].map(|()| address(&mut dice));
     let words = (0..dice.below(16)).flat_map(|_| address(&mut dice).to_le_bytes());
     let (bytes, mut of_native) = (Vec::from_iter(words), Changing(Dice(dice.bytes(32))));
     let mut copy = StackCopy { start: stack, bytes: &bytes, rest: &mut of_native };
-    let native = unwind(&space, Registers { instruction, stack, frame, link }, &mut copy);
+    let native = unwind(&space, Registers { instruction, stack, frame, link, base }, &mut copy);
 
     let mut memory = Changing(dice);
     if let Some(Ok(mut interpreter)) = Interpreter::find(&space, &mut memory) {

@@ -65,12 +65,13 @@ APART void generated(void) {
     ((void (*)(void (*)(void)))code)(spin_and_nap), sink = 0;
 }
 
-/* Like OpenBLAS's kernels, it has no table, and a large frame that it leaves as it finds it. */
-void assembly(void (*work)(void));
-__asm__(".text; assembly: sub $28008, %rsp; call *%rdi; add $28008, %rsp; ret");
+/* Like OpenBLAS's kernels, it has no table, and a large, aligned frame that it leaves as it finds it. */
+void assembly(long turns);
+__asm__(".text; assembly: push %rbx; mov %rsp, %rbx; sub $28000, %rsp; and $-4096, %rsp;"
+        "1: dec %rdi; jnz 1b; mov %rbx, %rsp; pop %rbx; ret");
 #else
 APART void generated(void) { spin_and_nap(), sink = 0; }
-APART void assembly(void (*work)(void)) { work(), sink = 0; }
+APART void assembly(long turns) { light(turns * 3e-10); }
 #endif
 
 /* Leaves frames of the loader and of the C library behind on the stack. */
@@ -80,11 +81,7 @@ APART void litter(int depth) {
     sink = snprintf(text, sizeof text, "%1$f", cpu_seconds()) + strtod(text, NULL);
 }
 
-APART void hand_written(void) {
-    volatile char arguments[1000];
-    for (size_t i = 0; i < sizeof arguments; ++i) arguments[i] = 0;
-    assembly(spin_and_nap), sink = arguments[7];
-}
+APART void hand_written(void) { assembly(2000000000), sink = 0; }
 
 APART int descend(int depth) { return depth ? descend(depth - 1) + (int)sink : (light(0.3), 0); }
 

@@ -58,10 +58,10 @@ def test_awkward_frames_are_unwound_whether_the_thread_runs_or_waits(mode):
 
 
 def test_stale_frames_inside_the_frame_of_assembly_code_are_not_taken_for_its_callers():
-    found = functions(record(sampled(), "hand-written").process)
-    inside = found["light"]["total_ns"] + found["nap"]["total_ns"]
-    assert found["hand_written"]["total_ns"] >= 0.85 * inside
-    assert all(it["total_ns"] < 0.15 * inside for name, it in found.items() if "printf" in name)
+    process = record(sampled(), "hand-written").process
+    found = functions(process)
+    assert found["hand_written"]["total_ns"] >= 0.7 * process["wall_ns"]
+    assert found.get("litter", {"total_ns": 0})["total_ns"] < 0.2 * process["wall_ns"]
 
 
 def test_a_function_is_named_though_the_demangler_fails_deep_inside_its_templates():

@@ -51,6 +51,9 @@ pub struct Registers {
     pub frame: u64,
     /// Only on AArch64.
     pub link: u64,
+    /// Only on x86-64: `rbx`, or 0 where it is not known.
+    #[serde(default)]
+    pub base: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,8 +4,6 @@
 //! thread's frame pointer is not to be had. The stack is then searched for a return address from
 //! which the rest of the walk reaches the thread's first function.
 
-use std::ops::Range;
-
 use wakeline_format::crash::Registers;
 
 use crate::address_space::AddressSpace;
@@ -15,9 +13,9 @@ use crate::rule::{State, Step};
 const MOST_FRAMES: usize = 1024;
 /// OpenBLAS's kernels keep up to 36 KiB on the stack.
 const SEARCHED_BYTES: u64 = 48 << 10;
-/// A frame that is larger than this may hold whole chains of stale frames.
-const SMALL_FRAME: u64 = 1 << 10;
-const MOST_TRIALS: u32 = 64;
+/// They align it to this or more.
+const KERNEL_ALIGNMENT: u64 = 1 << 10;
+const MOST_TRIALS: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct NativeFrame {
@@ -46,13 +44,8 @@ pub fn unwind(space: &AddressSpace, at: Registers, memory: &mut impl Memory) -> 
     let known = |register| Some(register).filter(|it| *it != 0);
     let (frame, link) = (known(at.frame), known(at.link));
     let state = State { instruction: at.instruction, stack: at.stack, frame, link };
-    let mut walk = Walk {
-        space,
-        memory,
-        stack: NativeStack::default(),
-        trials: MOST_TRIALS,
-        is_strict: false,
-    };
+    let mut walk =
+        Walk { space, memory, stack: NativeStack::default(), trials: MOST_TRIALS, base: at.base };
     walk.stack.is_whole = walk.from(state, false, None);
     walk.stack
 }
@@ -62,8 +55,8 @@ struct Walk<'a, M> {
     memory: &'a mut M,
     stack: NativeStack,
     trials: u32,
-    /// A frame that has a table must be left by it.
-    is_strict: bool,
+    /// Of the innermost frame.
+    base: u64,
 }
 
 impl<M: Memory> Walk<'_, M> {
@@ -96,7 +89,6 @@ impl<M: Memory> Walk<'_, M> {
                 {
                     return true;
                 }
-                None if self.is_strict && function != 0 => return false,
                 None => {
                     let start =
                         place.filter(|_| function != 0).map(|(_, at)| address - at + function);
@@ -116,29 +108,19 @@ impl<M: Memory> Walk<'_, M> {
             return by_frame_pointer.is_some_and(|slot| self.try_slot(slot, state, None))
                 || in_link.is_some_and(|caller| self.try_caller(caller, None));
         }
-        let far = SMALL_FRAME..SEARCHED_BYTES;
-        // A second search would lead from any stale frame to the live ones.
-        let strictly = |this: &mut Self| {
-            this.is_strict = true;
-            let is_whole = this.try_slots(far.clone(), state, None);
-            this.is_strict = false;
-            is_whole
-        };
-        self.try_slots(0..SMALL_FRAME, state, function)
-            || function.is_none() && !self.is_strict && strictly(self)
-            || self.try_slots(far.clone(), state, function)
-            || by_frame_pointer.is_some_and(|slot| self.try_slot(slot, state, None))
-    }
-
-    /// Those at these distances from the stack pointer.
-    fn try_slots(&mut self, offsets: Range<u64>, state: &State, function: Option<u64>) -> bool {
-        for slot in offsets.step_by(8).map(|it| state.stack.saturating_add(it)) {
+        // Such a kernel keeps its old stack pointer in `rbx`. All below that is full of stale frames.
+        let is_a_kernel = self.stack.frames.len() == 1
+            && function.is_none()
+            && state.stack.is_multiple_of(KERNEL_ALIGNMENT)
+            && (KERNEL_ALIGNMENT..SEARCHED_BYTES).contains(&self.base.wrapping_sub(state.stack));
+        let start = if is_a_kernel { self.base } else { state.stack };
+        for slot in (start..start.saturating_add(SEARCHED_BYTES)).step_by(8) {
             let Some(word) = self.memory.word(slot).filter(|_| self.trials > 0) else { break };
             if self.follows_call(word, function) && self.try_slot(slot, state, function) {
                 return true;
             }
         }
-        false
+        by_frame_pointer.is_some_and(|slot| self.try_slot(slot, state, None))
     }
 
     /// The caller's frame pointer is either saved below its return address, or still in its register.

@@ -56,15 +56,15 @@ fn slot(fault: &Fault) -> &'static Kept {
 }
 
 /// A fault and its time, in words that any handler may write.
-pub struct Kept([AtomicU64; 9]);
+pub struct Kept([AtomicU64; 10]);
 
 impl Kept {
     pub const fn new() -> Self {
-        Self([const { AtomicU64::new(0) }; 9])
+        Self([const { AtomicU64::new(0) }; 10])
     }
 
     pub fn store(&self, fault: Fault) {
-        let Registers { instruction, stack, frame, link } = fault.registers;
+        let Registers { instruction, stack, frame, link, base } = fault.registers;
         let words = [
             monotonic_ns(),
             fault.thread.into(),
@@ -75,12 +75,13 @@ impl Kept {
             stack,
             frame,
             link,
+            base,
         ];
         self.0.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
     }
 
     pub fn recent(&self) -> Option<(Fault, u64)> {
-        let [time, thread, signal, code, address, instruction, stack, frame, link] =
+        let [time, thread, signal, code, address, instruction, stack, frame, link, base] =
             self.0.each_ref().map(|word| word.load(Relaxed));
         let (signal, code) = (signal as c_int, code as c_int);
         let fault = Fault {
@@ -88,7 +89,7 @@ impl Kept {
             code,
             address: has_address(signal, code).then_some(address),
             thread: thread as u32,
-            registers: Registers { instruction, stack, frame, link },
+            registers: Registers { instruction, stack, frame, link, base },
             ..Fault::default()
         };
         (monotonic_ns().saturating_sub(time) < RECENT_NS).then_some((fault, time))
@@ -109,9 +110,10 @@ pub fn is_overflow(fault: &Fault) -> bool {
 #[cfg(target_arch = "x86_64")]
 pub fn registers(context: &libc::ucontext_t) -> Registers {
     let machine = &context.uc_mcontext;
-    let [instruction, stack, frame] =
-        [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|it| machine.gregs[it as usize] as u64);
-    Registers { instruction, stack, frame, link: 0 }
+    let [instruction, stack, frame, base] =
+        [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP, libc::REG_RBX]
+            .map(|it| machine.gregs[it as usize] as u64);
+    Registers { instruction, stack, frame, link: 0, base }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -122,5 +124,6 @@ pub fn registers(context: &libc::ucontext_t) -> Registers {
         stack: machine.sp,
         frame: machine.regs[29],
         link: machine.regs[30],
+        base: 0,
     }
 }

@@ -153,7 +153,7 @@ pub fn ask_for_path(depth: usize, purpose: Purpose) -> Option<CallPath> {
 pub fn here() -> Here {
     let [instruction, stack, frame, link] = switch::registers();
     let thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
-    Here { thread, registers: Registers { instruction, stack, frame, link } }
+    Here { thread, registers: Registers { instruction, stack, frame, link, base: 0 } }
 }
 
 /// `None` if there is no supervisor on this machine, to fold the log and to fetch it from scratch.

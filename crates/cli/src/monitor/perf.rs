@@ -15,8 +15,8 @@ use wakeline_format::crash::Registers;
 const RING_BYTES: usize = 256 << 10;
 pub const MOST_HALVINGS: u32 = 5;
 
-/// The frame pointer, the link register where there is one, the stack pointer, and the instruction.
-const REGISTERS: u64 = if cfg!(target_arch = "x86_64") { 0b111 << 6 } else { 0b1111 << 29 };
+/// In their order: `rbx` and the frame pointer, or that and the link register; the stack pointer; the instruction.
+const REGISTERS: u64 = if cfg!(target_arch = "x86_64") { 0b111 << 6 | 0b10 } else { 0b1111 << 29 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -177,9 +177,10 @@ fn parse(mut record: &[u8]) -> Option<Record<'_>> {
     let mode = (header >> 32) as u32 & bindings::PERF_RECORD_MISC_CPUMODE_MASK;
     let (time_ns, cpu_ns) = (word(rest)?, word(rest)?);
     word(rest).filter(|abi| *abi == u64::from(bindings::PERF_SAMPLE_REGS_ABI_64))?;
-    let frame = word(rest)?;
-    let link = if cfg!(target_arch = "x86_64") { 0 } else { word(rest)? };
-    let registers = Registers { frame, link, stack: word(rest)?, instruction: word(rest)? };
+    let (first, second) = (word(rest)?, word(rest)?);
+    let [base, frame, link] =
+        if cfg!(target_arch = "x86_64") { [first, second, 0] } else { [0, first, second] };
+    let registers = Registers { base, frame, link, stack: word(rest)?, instruction: word(rest)? };
     let room = word(rest)? as usize;
     let stack = rest.split_off(..room)?;
     let stack = stack.get(..word(rest).unwrap_or(0) as usize)?;

@@ -79,7 +79,7 @@ pub fn blocked_at(system_call: &[u8]) -> Option<Registers> {
     let mut words = str::from_utf8(system_call).ok()?.trim_end().rsplit(' ');
     let mut next = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
     let (instruction, stack) = next().zip(next()).filter(|(_, stack)| *stack != 0)?;
-    Some(Registers { instruction, stack, frame: 0, link: 0 })
+    Some(Registers { instruction, stack, ..Registers::default() })
 }
 
 pub fn executable(pid: u32) -> Option<String> {

@@ -61,14 +61,21 @@ pub fn while_stopped<R>(
 
 #[cfg(target_arch = "x86_64")]
 fn read(all: &libc::user_regs_struct) -> (Registers, bool) {
-    let registers = Registers { instruction: all.rip, stack: all.rsp, frame: all.rbp, link: 0 };
+    let registers =
+        Registers { instruction: all.rip, stack: all.rsp, frame: all.rbp, link: 0, base: all.rbx };
     (registers, all.orig_rax as i64 >= 0)
 }
 
 #[cfg(target_arch = "aarch64")]
 fn read(all: &libc::user_regs_struct) -> (Registers, bool) {
     (
-        Registers { instruction: all.pc, stack: all.sp, frame: all.regs[29], link: all.regs[30] },
+        Registers {
+            instruction: all.pc,
+            stack: all.sp,
+            frame: all.regs[29],
+            link: all.regs[30],
+            base: 0,
+        },
         false,
     )
 }
