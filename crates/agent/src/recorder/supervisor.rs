@@ -14,7 +14,7 @@ use wakeline_format::channel::{
 use wakeline_format::construct::Origin;
 use wakeline_format::crash::Registers;
 use wakeline_format::folder::ProcessFolder;
-use wakeline_format::log::{Bound, Urgency};
+use wakeline_format::log::{Answer, Bound, Urgency};
 use wakeline_format::notice::{CallPath, Here, Notice, Purpose, Shared};
 
 use super::start;
@@ -172,21 +172,24 @@ pub fn announce_abort(folder: &ProcessFolder) {
 pub fn bound(folder: ProcessFolder, bytes: u64) -> Bound {
     let ask = move |urgency| {
         let line = request(&folder, RequestKind::Fold(urgency), &[])?;
-        if urgency == Urgency::Now { answer(line, FOLD_PATIENCE) } else { Ok(()) }
+        let has_cleared =
+            urgency == Urgency::Now && matches!(answer(line, FOLD_PATIENCE)?, Reply::Cleared);
+        Ok(if has_cleared { Answer::Cleared } else { Answer::NotNow })
     };
     // The program may soon have descriptors to spare again.
-    let may_pass = |why: io::Error| {
-        matches!(why.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EINTR))
+    let failed = |why: io::Error| match why.raw_os_error() {
+        Some(libc::EMFILE | libc::ENFILE | libc::EINTR) => Answer::NotNow,
+        _ => Answer::Never,
     };
     Bound {
         bytes,
         ask: Box::new(move |urgency| {
-            guarded(|| ask(urgency).err().is_none_or(may_pass)) == Some(true)
+            guarded(|| ask(urgency).unwrap_or_else(failed)).unwrap_or(Answer::Never)
         }),
     }
 }
 
-fn answer(mut line: Connection, patience: Duration) -> io::Result<()> {
+fn answer(mut line: Connection, patience: Duration) -> io::Result<Reply> {
     line.wait(patience)?;
-    line.receive::<Reply>().map(|_| ())
+    line.receive().map(|(reply, _)| reply)
 }

@@ -174,7 +174,7 @@ impl Server {
             (RequestKind::Abort, _) => self.summarise_before_abort(),
             (RequestKind::Fold(urgency), _) => {
                 self.monitor.write(pid);
-                self.fold(&client, urgency)?
+                return line.send(&self.fold(&client, urgency)?, &[]);
             }
             (matter, Some(dump_service)) => {
                 dump_service.answer(&mut line, &client.folder, matter, descriptors)?
@@ -199,7 +199,7 @@ impl Server {
     }
 
     /// A line that closes with no answer tells the agent to do without a bound.
-    fn fold(&self, client: &Client, urgency: Urgency) -> io::Result<()> {
+    fn fold(&self, client: &Client, urgency: Urgency) -> io::Result<Reply> {
         let (before, mut may_fold) = (client.folds.load(SeqCst), lock(&client.may_fold));
         if *may_fold && (urgency == Urgency::Soon || client.folds.load(SeqCst) == before) {
             let compactor =
@@ -216,7 +216,10 @@ impl Server {
                 }
             }
         }
-        if *may_fold { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+        if !*may_fold {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(if client.folds.load(SeqCst) == before { Reply::Done } else { Reply::Cleared })
     }
 
     fn client(&self, name: &str) -> Option<Arc<Client>> {

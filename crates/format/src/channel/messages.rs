@@ -242,6 +242,8 @@ pub enum Reply {
     Path(CallPath),
     Origin(Option<Origin>),
     Line(Option<String>),
+    /// A fold that cleared chunks has ended since the request came.
+    Cleared,
     Done,
 }
 

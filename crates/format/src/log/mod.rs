@@ -33,5 +33,5 @@ pub use lock::LockKeeper;
 pub use packed::pack;
 pub use reader::{Chunk, Log, Stream, read_header};
 pub use site::{Lane, SiteId, SiteKind};
-pub use space::{Bound, Urgency};
+pub use space::{Answer, Bound, Urgency};
 pub use writer::StreamWriter;

@@ -14,8 +14,8 @@ use super::layout::{CHUNK_HEADER_BYTES, Role};
 
 pub struct Bound {
     pub bytes: u64,
-    /// Asks for a fold. Returns false if none will ever come.
-    pub ask: Box<dyn Fn(Urgency) -> bool + Send>,
+    /// Asks for a fold.
+    pub ask: Box<dyn Fn(Urgency) -> Answer + Send>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,17 @@ pub enum Urgency {
     Soon,
     /// The writer waits until the fold is done.
     Now,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// A fold has ended that cleared chunks. It may have begun before the question, and the writer
+    /// may have filled those chunks already.
+    Cleared,
+    /// Nothing could be cleared, or the writer did not wait to hear.
+    NotNow,
+    /// No fold will ever come.
+    Never,
 }
 
 /// What making room took.
@@ -81,9 +92,11 @@ impl Space {
             self.ask(Urgency::Soon, &note);
         }
         let mut found = self.find(least, size).or_else(|| self.reclaim(file).find(least, size));
-        if found.is_none() {
+        // No chunk is handed out meanwhile, so the folds run out of chunks to clear.
+        let mut is_worth_asking = true;
+        while found.is_none() && is_worth_asking {
             let since = crate::clock::monotonic_ns();
-            self.ask(Urgency::Now, &note);
+            is_worth_asking = self.ask(Urgency::Now, &note) == Answer::Cleared;
             note(Step::Waited { ns: crate::clock::monotonic_ns() - since });
             found = self.reclaim(file).find(least, size);
         }
@@ -109,11 +122,14 @@ impl Space {
         }
     }
 
-    fn ask(&mut self, urgency: Urgency, note: impl Fn(Step)) {
+    fn ask(&mut self, urgency: Urgency, note: impl Fn(Step)) -> Answer {
         note(Step::Asking);
-        if self.bound.take_if(|bound| !(bound.ask)(urgency)).is_some() {
+        let answer = self.bound.as_ref().map_or(Answer::Never, |bound| (bound.ask)(urgency));
+        if answer == Answer::Never {
+            self.bound = None;
             note(Step::Overran);
         }
+        answer
     }
 
     fn extend(&mut self, size: u64) -> Range<u64> {
