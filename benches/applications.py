@@ -1,8 +1,8 @@
 """What recording adds to whole runs of real applications, and how much of their time it explains.
 
 The needs are those of samples.py, and PennyLane. `IDEFIX` names a built Idefix with its
-`idefix.ini` beside it. With a GPU it also times PyTorch's step under other profilers, where `NSYS`
-names nsys if that is not on the PATH.
+`idefix.ini` beside it, and `WAKELINE_BEFORE` may name a build of release 0.1.0. With a GPU it also
+times PyTorch's step under other profilers, where `NSYS` names nsys if that is not on the PATH.
 """
 
 import contextlib
@@ -43,15 +43,20 @@ def whole_runs() -> None:
     if importlib.util.find_spec("pennylane_lightning"):
         settings = ["env", "OMP_NUM_THREADS=1", "OMP_PROC_BIND=false"]
         commands["PennyLane"] = [*settings, sys.executable, PROGRAMS / "circuits.py"]
+    ways: list[list[Word]] = [[], recorded("run")]
+    if before := os.environ.get("WAKELINE_BEFORE"):
+        ways.append([before, *recorded("before")[1:]])
     for name, command in commands.items():
-        pairs = [(seconds(*command), seconds(*recorded("run"), *command)) for _ in range(3)]
-        plain, ours = (min(it) for it in zip(*pairs, strict=True))
-        spread = max(it for it, _ in pairs) / plain
+        rounds = [[seconds(*way, *command) for way in ways] for _ in range(3)]
+        plain, ours, *released = (min(it) for it in zip(*rounds, strict=True))
+        spread = max(it[0] for it in rounds) / plain
         process = max(report()["processes"], key=lambda it: it["usage"]["cpu_ns"])
         explained = 1 - process["profile"]["unexplained_ns"] / process["wall_ns"]
         size = sum(it.stat().st_size for it in Path("run").rglob("*") if it.is_file())
         about = f"no tool: {plain:.2f} s, its slowest {spread:.2f} times that"
         show(f"{name}, {explained:.1%}, {size / 1e3:.0f} KB", f"{ours:.2f} s", about, ours / plain)
+        for theirs in released:
+            show(f"{name}, release 0.1.0", f"{theirs:.2f} s", "no tool", theirs / plain)
 
 
 def pytorch(scratch: Path) -> None:

@@ -2,8 +2,8 @@
 `py-spy`, and what they cost.
 
 Needs perf, py-spy, Debian's llvm-19, lammps, lammps-examples, gromacs and gromacs-data, and SciPy
-in the Python that runs it. `TORCH_PYTHON` names a Python with PyTorch. Arguments choose among the
-parts.
+in the Python that runs it. `TORCH_PYTHON` names a Python with PyTorch, and `WAKELINE_BEFORE` may name
+a build of release 0.1.0. Arguments choose among the parts.
 """
 
 import json
@@ -186,8 +186,14 @@ def short_processes() -> None:
             "ours": partial(seconds, *recorded("run"), *script),
             "bare": partial(seconds, *script),
         }
-        ours, bare = medians(ways, rounds=7).values()
-        show(f"300 processes, {what}", f"{ours:.2f} s", f"no tool: {bare:.2f} s", ours / bare)
+        if before := os.environ.get("WAKELINE_BEFORE"):
+            ways["release 0.1.0"] = partial(seconds, before, *recorded("before")[1:], *script)
+        taken = medians(ways, rounds=7)
+        bare = taken.pop("bare")
+        for way, it in taken.items():
+            show(
+                f"300 processes, {what}, {way}", f"{it:.2f} s", f"no tool: {bare:.2f} s", it / bare
+            )
 
 
 def many_ranks() -> None:

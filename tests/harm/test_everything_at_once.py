@@ -1,6 +1,5 @@
 """Samples, a GPU's double, MPI, files, the heap, checks, captures and a bounded log, at once."""
 
-import json
 import os
 import random
 import re
@@ -14,31 +13,25 @@ from pathlib import Path
 
 import pytest
 
-from cuda_programs import INCLUDE, double
-from harness import DEBIAN_KOKKOS, WAKELINE, Recording, execute, record, wait_until, wakeline
+from cuda_programs import double
+from everything import (
+    ALL,
+    EXPECTED_WARNINGS,
+    STEPS,
+    assert_records_everything,
+    assert_whole,
+    program,
+    replayed,
+)
+from harness import WAKELINE, Recording, execute, record, wait_until
 from launchers import MPICH
 
-CHECKS = ["--check-nan", "--check-bounds", "--fingerprint"]
-ALL = [*CHECKS, "--heap", "--dump", "--gpu-core", "--capture", "store:2-21", "--max-size", "1M"]
-# The GPU's block has no type.
-EXPECTED_WARNINGS = {
-    "arrays-not-checked",
-    "checks-fence",
-    "fold-wait",
-    "log-over-size",
-    "samples-missed",
-}
 AFTER_A_KILL = {"gpu-tail", "dump-missed", "no-supervisor", "capture-partial", "capture-refused"}
-STEPS = 5000
 
 
 @pytest.fixture(autouse=True)
 def finds_the_double(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(double().parent))
-
-
-def program(*flags):
-    return MPICH.build("../cuda/everything.cpp", INCLUDE, double(), *DEBIAN_KOKKOS, *flags)
 
 
 def progress(rank):
@@ -47,35 +40,8 @@ def progress(rank):
     return struct.unpack("qq", (path.read_bytes() if path.exists() else b"").ljust(16, b"\0"))
 
 
-def replayed(run, rank):
-    """Each launch's verdict, or the reason why it was not run."""
-    result = wakeline("replay", run.path, "--json", "--rank", str(rank))
-    assert result.stdout, result.stderr
-    launches = json.loads(result.stdout)["launches"]
-    assert result.returncode == (2 if all(it["refusal"] for it in launches) else 0), launches
-    return [it["refusal"] or it["original"]["verdict"] for it in launches]
-
-
-def assert_whole(run, result, has_files=True):
-    assert (result.returncode, result.stdout) == (0, f"{2 * STEPS}\n"), result.stderr
-    assert len(run.processes) == 2
-    for process in run.processes:
-        counts = {row["name"]: row["count"] for row in process["rows"]}
-        assert {counts[it] for it in ["step", "advance", "store", "MPI_Allreduce"]} == {STEPS}
-        written = {Path(it["path"]).name: it["written_bytes"] for it in process["files"]}
-        assert not has_files or written[f"out.{process['rank']}"] == 8 * STEPS
-        assert (process["nan_checked"], process["first_nonfinite"]) == (True, None)
-        assert (process["bounds_checked"], process["first_overrun"]) == (True, None)
-        assert process["folded_until_ns"]
-        assert [it["call"] for it in process["captures"]] == list(range(2, 22))
-
-
 def test_a_healthy_run_has_all_of_it():
-    run = record(*MPICH.run(2, program(), str(STEPS)), options=ALL)
-    assert_whole(run, run.result)
-    assert all(it["heap"]["peak_bytes"] > 0 for it in run.processes)
-    assert run.warnings.keys() <= EXPECTED_WARNINGS
-    assert replayed(run, 0) == replayed(run, 1) == ["same-bits"] * 20
+    assert_records_everything(WAKELINE)
 
 
 def test_so_it_has_under_a_sanitizer():

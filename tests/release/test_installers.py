@@ -1,4 +1,5 @@
-"""Each way to install, from outside the checkout, gives a command that records real Kokkos.
+"""Each way to install, from outside the checkout, gives a command that records real Kokkos,
+and a job that uses everything at once.
 
 The builds are real, but unoptimised, and they share their dependencies.
 """
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from everything import assert_records_everything
 from harness import ROOT, Recording, build_with_kokkos, execute
 
 TOOLS = Path(sys.executable).parent
@@ -84,6 +86,7 @@ def assert_pip_installs(requirement):
     )
     shutil.rmtree("source")
     assert_records_kokkos(command)
+    assert_records_everything(command)
 
     module = Path(succeed(command, "run", "-o", "run", "--", python, "-c", SCRIPT).strip())
     assert module.is_relative_to(venv) and module.with_name("py.typed").exists()
@@ -134,6 +137,7 @@ def test_cargo_install_from_a_git_url(source):
     for folder in {source, *home.glob("git/*/source-*")} - clones:
         shutil.rmtree(folder)
     assert_records_kokkos("a b/bin/wakeline")
+    assert_records_everything("a b/bin/wakeline")
 
 
 def test_pip_install_from_a_git_url(source):
