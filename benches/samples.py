@@ -2,8 +2,8 @@
 `py-spy`, and what they cost.
 
 Needs perf, py-spy, Debian's llvm-19, lammps, lammps-examples, gromacs and gromacs-data, and SciPy
-in the Python that runs it. `TORCH_PYTHON` names a Python with PyTorch, and `WAKELINE_BEFORE` may name
-a build of release 0.1.0. Arguments choose among the parts.
+in the Python that runs it. `TORCH_PYTHON` names a Python with PyTorch, and `WAKELINE_BEFORE` may
+name a build of release 0.1.0. Arguments choose among the parts.
 """
 
 import json
