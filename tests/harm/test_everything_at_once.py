@@ -22,6 +22,7 @@ from everything import (
     assert_whole,
     program,
     replayed,
+    use_the_double,
 )
 from harness import WAKELINE, Recording, execute, record, wait_until
 from launchers import MPICH
@@ -31,7 +32,7 @@ AFTER_A_KILL = {"gpu-tail", "dump-missed", "no-supervisor", "capture-partial", "
 
 @pytest.fixture(autouse=True)
 def finds_the_double(monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(double().parent))
+    use_the_double(monkeypatch)
 
 
 def progress(rank):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from everything import assert_records_everything
+from everything import assert_records_everything, use_the_double
 from harness import ROOT, Recording, build_with_kokkos, execute
 
 TOOLS = Path(sys.executable).parent
@@ -55,6 +55,7 @@ def source(monkeypatch):
     for step in [["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "test"]]:
         succeed("git", *step, cwd=folder)
 
+    use_the_double(monkeypatch)
     for variable in ["WAKELINE", "PYTHONPATH"]:
         monkeypatch.delenv(variable, raising=False)
     path = f"{TOOLS}:{os.environ['PATH']}"

@@ -24,15 +24,13 @@ def program(*flags):
     return MPICH.build("../cuda/everything.cpp", INCLUDE, double(), *DEBIAN_KOKKOS, *flags)
 
 
-def with_the_double():
-    return {"LD_LIBRARY_PATH": str(double().parent)}
+def use_the_double(monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(double().parent))
 
 
 def replayed(run, rank, wakeline=WAKELINE):
     """Each launch's verdict, or the reason why it was not run."""
-    result = execute(
-        wakeline, "replay", run.path, "--json", "--rank", str(rank), env=with_the_double()
-    )
+    result = execute(wakeline, "replay", run.path, "--json", "--rank", str(rank))
     assert result.stdout, result.stderr
     launches = json.loads(result.stdout)["launches"]
     assert result.returncode == (2 if all(it["refusal"] for it in launches) else 0), launches
@@ -55,7 +53,7 @@ def assert_whole(run, result, has_files=True):
 
 def assert_records_everything(wakeline):
     job = MPICH.run(2, program(), str(STEPS))
-    result = execute(wakeline, "run", "-o", "job", *ALL, "--", *job, env=with_the_double())
+    result = execute(wakeline, "run", "-o", "job", *ALL, "--", *job)
     run = Recording(Path("job"))
     assert_whole(run, result)
     assert all(it["heap"]["peak_bytes"] > 0 for it in run.processes)
