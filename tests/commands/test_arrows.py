@@ -105,7 +105,7 @@ def test_a_part_has_the_messages_with_both_ends_in_it(job, whole, form):
 
 
 def test_a_folded_run_pairs_the_messages_that_are_left():
-    run = record(*command(12_000, "ring"), options=["--max-size=1M"])
+    run = record(*command(20_000, "ring"), options=["--max-size=1M"])
     assert all(it["folded_until_ns"] for it in run.processes)
     start = max(it["start_ns"] + it["folded_until_ns"] for it in run.processes)
     calls = sorted(it.start_ns for it in read(run, "csv", into="csv").spans if it.start_ns > start)

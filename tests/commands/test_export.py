@@ -51,7 +51,8 @@ def runs(tmp_path_factory):
         if name == "job":
             return record(*OPEN_MPI.run(3, OPEN_MPI.ranks_program(), "uneven", "1"), into=into)
         if name == "folded":
-            command = build("long_run.c"), "crash", "2", "20000"
+            # Twice the bound. A run that fits in it can end before its first fold.
+            command = build("long_run.c"), "crash", "2", "40000"
             return record(*command, options=["--max-size=1M"], into=into)
         if name == "long":
             return record(build("long_run.c"), "plain", "1", "1000000", into=into)
@@ -194,7 +195,9 @@ def test_a_folded_run_gives_what_is_left_and_says_so(runs, form):
     spans = READERS[form]("out").spans
     (whole,) = [it for it in spans if it.name == "whole run"]
     assert whole.duration_ns == run.row("whole run")["total_ns"]
-    assert min(sum(it[3:]) for it in spans) >= run.process["folded_until_ns"]
+    # A fold can pass a thread that has read the clock, and has not yet written its one record.
+    overtaken = [it for it in spans if sum(it[3:]) < run.process["folded_until_ns"]]
+    assert len(overtaken) <= run.process["threads"] == 2
     steps = sum(it.name == "step" for it in spans)
     assert 0 < steps < run.row("step")["count"]
     assert abs(sum(it.name == "kernel" for it in spans) - steps) <= 3

@@ -133,11 +133,11 @@ static void varying(unsigned seed) {
     CUDA(cuCtxSynchronize()), SAY("%lu", sum);
 }
 
-static void *work(void *unused) {
+static void *work(void *launches) {
     CUDA(cuCtxSetCurrent(context));
     CUstream stream = new_stream();
     CUfunction brief = function("brief");
-    for (int i = 1; i <= 2000; ++i) {
+    for (int i = 1; i <= *(int *)launches; ++i) {
         launch(brief, 10 * US, stream);
         if (i % 100 == 0) CUDA(cuStreamSynchronize(stream));
     }
@@ -155,7 +155,8 @@ int main(int argc, char **argv) {
     MODE("varying") varying(atoi(argv[2]));
     MODE("threads") {
         pthread_t threads[4];
-        for (int i = 0; i < 4; ++i) pthread_create(&threads[i], NULL, work, NULL);
+        int launches = argc > 2 ? atoi(argv[2]) : 2000;
+        for (int i = 0; i < 4; ++i) pthread_create(&threads[i], NULL, work, &launches);
         for (int i = 0; i < 4; ++i) pthread_join(threads[i], NULL);
     }
     MODE("refused") {

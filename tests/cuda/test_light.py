@@ -160,9 +160,10 @@ def test_time_in_the_driver_goes_to_the_function_that_was_called(program, tmp_pa
 
 
 def test_folding_keeps_the_estimates(program):
-    run = record(program, "threads", options=["--max-size", "1M"])
-    assert run.row("brief")["gpu"]["operations"] == 8000
-    assert_near(run.row("brief"), 80 * MS)
+    run = record(program, "threads", "6000", options=["--max-size", "1M"])
+    assert run.process["folded_until_ns"]
+    assert run.row("brief")["gpu"]["operations"] == 24_000
+    assert_near(run.row("brief"), 240 * MS)
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,12 @@ impl Script {
         self.span(SiteKind::DeviceWait, "the wait", call, |script| _ = script.thread.write(wait));
     }
 
+    fn fold_until(&self, ns: u64) {
+        let (run, own) = (Run::default(), &self.recording.processes().unwrap()[0]);
+        let compactor = Compactor { recording: &self.recording, run: &run, samples: Path::new("") };
+        compactor.fold(own, |_| Some(ClockPair { ticks: Ticks(ns), monotonic_ns: ns })).unwrap();
+    }
+
     fn process(&self) -> Process {
         analyse(&self.recording).unwrap().processes.remove(0)
     }
@@ -256,6 +262,22 @@ fn perform(
     expected
 }
 
+#[test]
+fn a_record_that_is_written_after_a_fold_has_passed_its_time_counts_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut script = Script::new(folder.path());
+    script.span(SiteKind::Region, "step", [100, 200], |_| {});
+    script.span(SiteKind::Region, "step", [300, 400], |script| script.fold_until(1000));
+    script.fold_until(2000);
+    script.span(SiteKind::Region, "step", [1500, 2500], |_| {});
+
+    let process = script.process();
+    let step = row(&process, "step");
+    assert_eq!((step.count, step.total_ns, step.host_ns), (3, 1200, 1200));
+    assert_eq!((process.folded_until_ns, process.wall_ns), (Some(2000), 2500));
+    assert_eq!(row(&process, "(unmarked)").host_ns, 1300);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -279,11 +301,7 @@ proptest! {
         let mut script = Script::new(folder.path());
         perform(&mut script, &steps);
         let whole = script.process();
-        let (run, own) = (Run::default(), &script.recording.processes().unwrap()[0]);
-        let compactor = Compactor { recording: &script.recording, run: &run, samples: Path::new("") };
-        for cut in cuts {
-            compactor.fold(own, |_| Some(ClockPair { ticks: Ticks(cut), monotonic_ns: cut })).unwrap();
-        }
+        cuts.into_iter().for_each(|cut| script.fold_until(cut));
         let folded = script.process();
         prop_assert!(folded.folded_until_ns.is_some());
         let figures = |process: Process| serde_json::to_value(Process { folded_until_ns: None, ..process }).unwrap();

@@ -16,12 +16,6 @@ impl Script {
     fn stretch(&self, from: u64, to: u64) -> Process {
         self.between(from, to).unwrap().processes.remove(0)
     }
-
-    fn fold_until(&self, ns: u64) {
-        let (run, own) = (Run::default(), &self.recording.processes().unwrap()[0]);
-        let compactor = Compactor { recording: &self.recording, run: &run, samples: Path::new("") };
-        compactor.fold(own, |_| Some(ClockPair { ticks: Ticks(ns), monotonic_ns: ns })).unwrap();
-    }
 }
 
 /// By row and column, without zeros.
