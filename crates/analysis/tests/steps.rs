@@ -134,6 +134,25 @@ fn an_outlier_among_steps_of_many_calls_has_its_row() {
 }
 
 #[test]
+fn a_slow_last_step_has_all_of_its_time_and_none_of_a_later_call() {
+    let program = Program::of(|it| {
+        for step in 1..=40 {
+            it.kernel("limit", MS);
+            it.kernel("flux", if step == 40 { 102 * MS } else { 2 * MS });
+            (0..2).for_each(|_| it.kernel("flux", 2 * MS));
+            it.kernel("update", MS);
+            it.kernel("boundary", MS);
+        }
+        it.now += 100 * MS;
+        it.kernel("update", MS);
+    });
+    let steps = program.steps();
+    assert_eq!((steps.count, steps.end_ns), (40, 460 * MS));
+    let [slow] = &steps.outliers[..] else { panic!("{:?}", steps.outliers.len()) };
+    assert_eq!((slow.step, blamed(&slow.rows)), (40, vec![("flux", 100 * MS)]));
+}
+
+#[test]
 fn a_row_that_grows_is_a_drift_and_one_that_shrinks_is_no_finding() {
     for (count, grows) in [(40, true), (20_000, true), (400, false)] {
         let program = looping(count, |it, step| {

@@ -51,19 +51,26 @@ pub fn main_loop(mut candidates: Vec<Candidate>, past: Past) -> Option<MainLoop>
         return None;
     }
 
-    // The last step goes on as long as the rows of every step do.
     let own = &candidates[way.candidate];
-    let limit = own.ended.saturating_add(2 * (way.cover / way.count));
-    let others = ways.iter().filter(|it| it.parent == way.parent && it.count + 2 >= way.count);
-    let ends = others.map(|it| candidates[it.candidate].ended).filter(|it| *it <= limit);
     let has_ended = own.ended >= own.calls.latest;
-    let end = if has_ended { ends.max().unwrap_or(own.ended).min(past.now) } else { past.now };
+    let end = if has_ended { last_end(way, &ways, &candidates).min(past.now) } else { past.now };
 
     let Candidate { calls, bursts, .. } = candidates.swap_remove(way.candidate);
     let series = if way.counted_by == CountedBy::Bursts { bursts? } else { calls };
     let name = &past.tree.rows[past.tree.nodes[way.node.0 as usize].row.0 as usize].name;
     let name = if way.counted_by == CountedBy::Labels { unnumbered(name) } else { name.clone() };
     Some(MainLoop { name, kind: way.kind, counted_by: way.counted_by, series, end, has_ended })
+}
+
+/// The last step goes on as long as the rows of every step do. One that was called once for each step
+/// counts however late it ends. The others may be called again after the loop, so they must end soon.
+fn last_end(main: Way, ways: &[Way], candidates: &[Candidate]) -> u64 {
+    let ended = |it: &Way| candidates[it.candidate].ended;
+    let peers = || ways.iter().filter(|it| it.parent == main.parent && it.count + 2 >= main.count);
+    let in_step = peers().filter(|it| it.count == main.count && it.start >= main.start);
+    let certain = in_step.map(ended).fold(0, u64::max);
+    let limit = certain.saturating_add(2 * (main.cover / main.count));
+    peers().map(ended).filter(|it| *it <= limit).fold(certain, u64::max)
 }
 
 fn ways(candidates: &[Candidate], Past { tree, .. }: Past) -> Vec<Way> {
