@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Recording, build, record, start, wait_until, wakeline
+from harness import FIXTURES, Recording, build, record, start, wait_until, wakeline
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +92,32 @@ def test_a_log_that_was_cut_gives_what_is_left_and_a_warning(awkward, is_plain):
     run = Recording(Path("run"))
     assert 20000 < run.row("work")["count"] < 90000
     assert list(run.warnings) == ["damaged-log"]
+
+
+def test_a_region_whose_end_was_cut_off_is_not_blamed_on_the_program():
+    log = unsummarised(build("long_run.c"), "plain", "1", "100000")
+    os.truncate(log, log.stat().st_size * 2 // 3)
+    run = Recording(Path("run"))
+    assert (run.process["open"][0], list(run.warnings)) == ("whole run", ["damaged-log"])
+
+
+@pytest.mark.parametrize("name", ["cuda-waits", "fingerprints", "kokkos-cuda", "pytorch"])
+def test_what_a_cut_log_lacks_is_put_down_to_the_cut(name):
+    whole = Recording(FIXTURES / "v1" / name).warnings
+    shutil.copytree(FIXTURES / "v1" / name, "run")
+    for summary in Path("run").glob("*/summary.zst"):
+        summary.unlink()
+    for packed in Path("run").glob("*/events.log.zst"):
+        subprocess.run(["zstd", "-qd", "--rm", packed], check=True)
+    log = max(Path("run").glob("*/events.log"), key=os.path.getsize)
+    # Each cut is just inside a page. One between two chunks goes unnoticed.
+    noticed = []
+    for page in reversed(range(4096, log.stat().st_size, 4096)[:8]):
+        os.truncate(log, page + 72)
+        warnings = Recording(Path("run")).warnings
+        if "damaged-log" in warnings:
+            noticed += [warnings[code] for code in warnings.keys() - whole.keys()]
+    assert noticed and all("is cut short or damaged" in it for it in noticed), noticed
 
 
 def test_a_log_that_is_gone_is_named(awkward):

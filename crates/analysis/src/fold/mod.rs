@@ -126,12 +126,14 @@ pub fn fold<'a>(
     warnings.retain(|warning| {
         !warning.is(Code::OpenmpLibgomp) || !catalog.sources.contains_key("kokkos")
     });
+    // A push, a pop or a GPU's record that damage has taken is no fault of the program.
+    let is_whole = !log.is_damaged();
     // A forked child rightly pops what its parent pushed.
-    if stray_pops.count > 0 && !metadata.forked {
+    if is_whole && stray_pops.count > 0 && !metadata.forked {
         let after = stray_pops.first_after.map(|node| tree.row_of(node).name.clone());
         warnings.push(warnings::unbalanced_pop(stray_pops.count, after.as_deref()));
     }
-    if let (End::Exit { code: 0 }, Some(name)) = (end, own_open.last()) {
+    if is_whole && let (End::Exit { code: 0 }, Some(name)) = (end, own_open.last()) {
         warnings.push(warnings::unclosed(name));
     }
     if catalog.fault.is_some() {
@@ -142,7 +144,7 @@ pub fn fold<'a>(
         && log.header.own_end().is_none()
     {
         warnings.push(warnings::gpu_tail(end, devices.unanswered()));
-    } else if devices.unanswered() > 0 && log.header.failure == 0 {
+    } else if is_whole && devices.unanswered() > 0 && log.header.failure == 0 {
         warnings.push(warnings::gpu_records_missing(devices.unanswered()));
     }
 

@@ -116,7 +116,8 @@ fn position_in_dump(found: &NonFinite, folder: &ProcessFolder) -> Option<Vec<u64
 /// For when no process checked anything. That becomes the first warning, with what lies behind it.
 pub fn explain_nothing(warnings: &mut Vec<Warning>) {
     /// Each leaves nothing to check, though the program has arrays and kernels.
-    const CAUSES: [Code; 12] = [
+    const CAUSES: [Code; 13] = [
+        Code::DamagedLog,
         Code::StaticBinary,
         Code::SetuidBinary,
         Code::ForeignBinary,
