@@ -88,7 +88,8 @@ def test_scipy_has_the_scripts_line_above_superlu():
     run = same_as_without_us(sys.executable, "solve.py", env={"OPENBLAS_NUM_THREADS": "1"})
     hottest, found = run.process["profile"]["lines"][0], functions(run.process)
     assert (hottest["name"], hottest["location"]) == ("factorise", "solve.py:3")
-    assert found["factorise"]["total_ns"] >= found["dgstrf"]["total_ns"] > 0.6 * hottest["ns"]
+    in_python, native = (found[it]["total_ns"] for it in ["factorise", "dgstrf"])
+    assert in_python >= 0.85 * native and native > 0.6 * hottest["ns"]
     assert_explained(run.process)
 
 

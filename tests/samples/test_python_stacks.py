@@ -28,7 +28,9 @@ def test_python_and_native_frames_make_one_stack(version):
     total = {name: it["total_ns"] for name, it in found.items()}
     # A generator, and a callback from the C library.
     assert total["steps"] >= 0.9 * total["größe"]
-    assert total["sort_in_c"] >= total["ffi_call"] >= 0.85 * total["compare"] > 0
+    assert total["ffi_call"] >= 0.85 * total["compare"] > 0
+    # Python's frames are read after the sample, so a call's last sample can miss its caller.
+    assert total["sort_in_c"] >= 0.85 * total["ffi_call"]
     # Imports take seconds from a cold disk.
     assert total["stacks"] > 0.7 * (run.process["wall_ns"] - total.get("_find_and_load", 0))
     assert "in_thread" in functions(run.process, "all_threads")
